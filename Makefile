@@ -2,7 +2,10 @@
 
 ENVOY_VERSION ?= 1.40.2
 ENVOY_VERSIONS := 1.36.4 1.37.0 1.39.3 1.40.2
-BRIDGE_MODES ?= single paired paired-shared-vm
+BRIDGE_MODES ?= single paired
+# Sharing a VM changes only how the two instances talk and fail, so by default that mode runs these
+# tests alone. Naming paired-shared-vm in BRIDGE_MODES runs them all.
+SHARED_VM_TESTS := http2:: reload:: traps:: stock_filters:: large_messages::
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/targets/*.rs)))
 IMAGE_TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
@@ -11,7 +14,7 @@ include scripts/tools.mk
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: help build image run demo setup test test-e2e test-clients test-envoys test-monitoring test-schemas test-crds mutants fuzz bench soak lint check-compose clean
+.PHONY: help build build-trap image run demo setup test test-e2e test-clients test-envoys test-monitoring test-schemas test-crds mutants fuzz bench soak lint check-compose clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
@@ -21,6 +24,9 @@ build: ## Write dist/mcp_bridge.wasm
 	@mkdir -p dist
 	@# Renamed into place, so that a starting Envoy never reads half a module.
 	@cp $(TARGET_DIR)/$(WASM_TARGET)/release/mcp_bridge.wasm dist/.partial.$$$$ && mv dist/.partial.$$$$ dist/mcp_bridge.wasm
+
+build-trap: ## Build the module that traps on request, for the tests of recovery
+	scripts/with-wasm-target.sh cargo build --profile trap --locked --target $(WASM_TARGET) --lib --features trap-on-request
 
 image: build ## Write the module as an OCI image to dist/image; needs no Docker engine
 	@scripts/require.sh python3 "Install Python 3.11 or later."
@@ -36,12 +42,14 @@ demo: build $(ENVOY_INSTALL) demo/server/$(NPM_STAMP) demo/tour/$(NPM_STAMP) ## 
 setup: $(ENVOY_INSTALL) $(PEERS) ## Install everything that `make test` needs
 	@scripts/with-wasm-target.sh cargo fetch --locked
 
-test: build setup ## Run the unit tests, then the end-to-end tests in every mode
+test: build build-trap setup ## Run the unit tests, then the end-to-end tests
 	cargo test --locked --package mcp-bridge
 	$(call e2e,$(BRIDGE_MODES))
+	$(shared_vm_e2e)
 
-test-e2e: build setup ## Run the end-to-end tests alone; narrow them with FILTER and BRIDGE_MODES
+test-e2e: build build-trap setup ## Run the end-to-end tests alone; narrow them with FILTER and BRIDGE_MODES
 	$(call e2e,$(BRIDGE_MODES),$(FILTER))
+	$(if $(FILTER),,$(shared_vm_e2e))
 
 test-clients: build setup ## Run ten SDK releases against both SDK servers, and check the table in docs/clients.md
 	cargo test --locked --package mcp-bridge-e2e --test client_table
@@ -107,6 +115,9 @@ clean: ## Remove what was built; the tools stay
 # $(call e2e,modes,filter)
 e2e = for mode in $(1); do BRIDGE_MODE=$$mode cargo test --locked --package mcp-bridge-e2e -- $(2) || exit; done; \
   cargo test --locked --package mcp-bridge-e2e --test deployment -- $(2)
+
+# Nothing, if the caller has chosen the modes.
+shared_vm_e2e = $(if $(filter file,$(origin BRIDGE_MODES)),BRIDGE_MODE=paired-shared-vm cargo test --locked --package mcp-bridge-e2e -- $(SHARED_VM_TESTS))
 
 # $(call require_folder,variable,what it names)
 require_folder = @test -d "$($(1))" || { echo "Set $(1) to $(2); '$($(1))' is not a folder." >&2; exit 1; }

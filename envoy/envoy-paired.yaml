@@ -19,6 +19,9 @@ static_resources:
           stat_prefix: mcp
           # The default of 5 minutes cuts a slow tool call.
           stream_idle_timeout: 3600s
+          # These two free a finished reply that its client does not read. Neither runs during a call.
+          stream_flush_timeout: 90s
+          common_http_protocol_options: { idle_timeout: 90s }
           route_config:
             virtual_hosts:
             - name: mcp
@@ -42,7 +45,9 @@ static_resources:
                   function envoy_on_request(handle)
                     local headers = handle:headers()
                     local method = headers:get(":method")
-                    if method == "GET" then
+                    if headers:get("upgrade") then
+                      return -- its body never ends, so it must not be awaited
+                    elseif method == "GET" then
                       local session = headers:get("mcp-session-id") or ""
                       local path = string.match(headers:get(":path"), "^[^?]*")
                       if not (string.find(session, "^mcpb") or string.find(path, sse_path)) then
@@ -65,6 +70,8 @@ static_resources:
                   "@type": type.googleapis.com/google.protobuf.StringValue
                   value: |
                     {"role": "outer"}
+                # Without this, a worker whose VM has failed answers 503 until Envoy restarts.
+                failure_policy: FAIL_RELOAD
                 vm_config:
                   vm_id: mcp_bridge_outer
                   runtime: envoy.wasm.runtime.v8
@@ -79,6 +86,8 @@ static_resources:
                   "@type": type.googleapis.com/google.protobuf.StringValue
                   value: |
                     {"role": "inner"}
+                # Without this, a worker whose VM has failed answers 503 until Envoy restarts.
+                failure_policy: FAIL_RELOAD
                 vm_config:
                   vm_id: mcp_bridge_inner
                   runtime: envoy.wasm.runtime.v8

@@ -10,7 +10,7 @@ static_resources:
   - name: mcp
     address:
       socket_address: { address: 127.0.0.1, port_value: 10000 }
-    # Envoy buffers the bodies that the bridge holds, so this must exceed limits.max_body_bytes (16 MiB).
+    # A request that waits for a callout stays in Envoy's buffer, so this exceeds limits.max_body_bytes (16 MiB).
     per_connection_buffer_limit_bytes: 20971520
     filter_chains:
     - filters:
@@ -20,6 +20,9 @@ static_resources:
           stat_prefix: mcp
           # The default of 5 minutes cuts a slow tool call.
           stream_idle_timeout: 3600s
+          # These two free a finished reply that its client does not read. Neither runs during a call.
+          stream_flush_timeout: 90s
+          common_http_protocol_options: { idle_timeout: 90s }
           route_config:
             virtual_hosts:
             - name: mcp
@@ -57,7 +60,9 @@ static_resources:
                   function envoy_on_request(handle)
                     local headers = handle:headers()
                     local method = headers:get(":method")
-                    if method == "GET" then
+                    if headers:get("upgrade") then
+                      return -- its body never ends, so it must not be awaited
+                    elseif method == "GET" then
                       local session = headers:get("mcp-session-id") or ""
                       local path = string.match(headers:get(":path"), "^[^?]*")
                       if not (string.find(session, "^mcpb") or string.find(path, sse_path)) then
@@ -82,6 +87,8 @@ static_resources:
                   "@type": type.googleapis.com/google.protobuf.StringValue
                   value: |
                     {"policy_headers": true}
+                # Without this, a worker whose VM has failed answers 503 until Envoy restarts.
+                failure_policy: FAIL_RELOAD
                 vm_config:
                   vm_id: mcp_bridge
                   runtime: envoy.wasm.runtime.v8

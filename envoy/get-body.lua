@@ -5,7 +5,9 @@ local sse_path = "/sse/?$" -- must match every sse_path in the bridge's config
 function envoy_on_request(handle)
   local headers = handle:headers()
   local method = headers:get(":method")
-  if method == "GET" then
+  if headers:get("upgrade") then
+    return -- its body never ends, so it must not be awaited
+  elseif method == "GET" then
     local session = headers:get("mcp-session-id") or ""
     local path = string.match(headers:get(":path"), "^[^?]*")
     if not (string.find(session, "^mcpb") or string.find(path, sse_path)) then

@@ -1,6 +1,6 @@
 //! An Envoy proxy-wasm filter that lets MCP clients and servers of any revision talk to each other.
 //!
-//! Each layer depends only on those below it: `host`, [`exchange`], [`state`], [`translate`],
+//! Each layer depends only on those below it: [`host`], [`exchange`], [`state`], [`translate`],
 //! [`protocol`].
 
 #![deny(unsafe_code)]
@@ -17,9 +17,7 @@
 
 pub mod config;
 pub mod exchange;
-#[cfg(target_arch = "wasm32")]
-mod host;
+pub mod host;
 pub mod protocol;
-pub mod queue;
 pub mod state;
 pub mod translate;

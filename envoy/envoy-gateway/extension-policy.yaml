@@ -1,5 +1,6 @@
 # mcp-bridge in paired mode on one HTTPRoute.
 # With more than one Envoy replica, the load balancer in front needs affinity: see docs/operations.md.
+# This resource cannot reload a failed VM: patch-policy.yaml does.
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyExtensionPolicy
 metadata:
@@ -21,7 +22,9 @@ spec:
       function envoy_on_request(handle)
         local headers = handle:headers()
         local method = headers:get(":method")
-        if method == "GET" then
+        if headers:get("upgrade") then
+          return -- its body never ends, so it must not be awaited
+        elseif method == "GET" then
           local session = headers:get("mcp-session-id") or ""
           local path = string.match(headers:get(":path"), "^[^?]*")
           if not (string.find(session, "^mcpb") or string.find(path, sse_path)) then

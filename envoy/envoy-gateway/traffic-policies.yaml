@@ -34,3 +34,5 @@ spec:
   timeout:
     http:
       streamIdleTimeout: 1h
+      # Frees a finished reply that its client does not read. It does not run during a call.
+      idleTimeout: 90s

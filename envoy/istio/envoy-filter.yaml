@@ -1,5 +1,6 @@
 # mcp-bridge in single mode on an Istio ingress gateway.
 # With more than one replica, the load balancer in front needs affinity: see docs/operations.md.
+# Apply envoy-filter-timeouts.yaml too, which frees replies that a client does not read.
 # The filters go just ahead of the first RBAC filter, so the gateway needs an ALLOW or DENY
 # AuthorizationPolicy (with none, nothing is inserted) and no CUSTOM one (which runs before authentication).
 apiVersion: networking.istio.io/v1alpha3
@@ -18,7 +19,7 @@ spec:
     patch:
       operation: MERGE
       value:
-        # Envoy buffers the bodies that the bridge holds, so this must exceed limits.max_body_bytes (16 MiB).
+        # A request that waits for a callout stays in Envoy's buffer, so this exceeds limits.max_body_bytes (16 MiB).
         per_connection_buffer_limit_bytes: 20971520
   - applyTo: HTTP_FILTER
     match:
@@ -44,7 +45,9 @@ spec:
               function envoy_on_request(handle)
                 local headers = handle:headers()
                 local method = headers:get(":method")
-                if method == "GET" then
+                if headers:get("upgrade") then
+                  return -- its body never ends, so it must not be awaited
+                elseif method == "GET" then
                   local session = headers:get("mcp-session-id") or ""
                   local path = string.match(headers:get(":path"), "^[^?]*")
                   if not (string.find(session, "^mcpb") or string.find(path, sse_path)) then
@@ -88,6 +91,8 @@ spec:
               "@type": type.googleapis.com/google.protobuf.StringValue
               value: |
                 {}
+            # Without this, a worker whose VM has failed answers 503 until Envoy restarts.
+            failure_policy: FAIL_RELOAD
             vm_config:
               vm_id: mcp_bridge
               runtime: envoy.wasm.runtime.v8

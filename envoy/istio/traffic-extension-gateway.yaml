@@ -1,5 +1,6 @@
 # mcp-bridge in paired mode on an Istio ingress gateway (Istio 1.30+).
 # With more than one replica, the load balancer in front needs affinity: see docs/operations.md.
+# Apply envoy-filter-timeouts.yaml too, which frees replies that a client does not read.
 # Phase AUTHZ runs after RequestAuthentication and before AuthorizationPolicy; a higher priority runs first.
 # Give both instances the same pluginConfig apart from "role".
 apiVersion: extensions.istio.io/v1alpha1
@@ -22,7 +23,9 @@ spec:
       function envoy_on_request(handle)
         local headers = handle:headers()
         local method = headers:get(":method")
-        if method == "GET" then
+        if headers:get("upgrade") then
+          return -- its body never ends, so it must not be awaited
+        elseif method == "GET" then
           local session = headers:get("mcp-session-id") or ""
           local path = string.match(headers:get(":path"), "^[^?]*")
           if not (string.find(session, "^mcpb") or string.find(path, sse_path)) then
@@ -49,7 +52,7 @@ spec:
   priority: 1001
   wasm:
     url: oci://registry.example.com/mcp-bridge:0.1.0
-    failStrategy: FAIL_CLOSE
+    failStrategy: FAIL_RELOAD
     pluginConfig:
       role: outer
 ---
@@ -66,6 +69,6 @@ spec:
   priority: 1000
   wasm:
     url: oci://registry.example.com/mcp-bridge:0.1.0
-    failStrategy: FAIL_CLOSE
+    failStrategy: FAIL_RELOAD
     pluginConfig:
       role: inner

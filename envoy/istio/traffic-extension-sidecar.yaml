@@ -1,5 +1,6 @@
 # mcp-bridge in paired mode on an MCP server's sidecar (Istio 1.30+).
 # Apply sidecar.yaml too and, with more than one replica, destination-rule.yaml.
+# Apply envoy-filter-timeouts.yaml too, which frees replies that a client does not read.
 # Phase AUTHZ runs after RequestAuthentication and before AuthorizationPolicy; a higher priority runs first.
 # Give both instances the same pluginConfig apart from "role".
 apiVersion: extensions.istio.io/v1alpha1
@@ -26,7 +27,9 @@ spec:
       function envoy_on_request(handle)
         local headers = handle:headers()
         local method = headers:get(":method")
-        if method == "GET" then
+        if headers:get("upgrade") then
+          return -- its body never ends, so it must not be awaited
+        elseif method == "GET" then
           local session = headers:get("mcp-session-id") or ""
           local path = string.match(headers:get(":path"), "^[^?]*")
           if not (string.find(session, "^mcpb") or string.find(path, sse_path)) then
@@ -57,7 +60,7 @@ spec:
   priority: 1001
   wasm:
     url: oci://registry.example.com/mcp-bridge:0.1.0
-    failStrategy: FAIL_CLOSE
+    failStrategy: FAIL_RELOAD
     pluginConfig:
       role: outer
 ---
@@ -78,6 +81,6 @@ spec:
   priority: 1000
   wasm:
     url: oci://registry.example.com/mcp-bridge:0.1.0
-    failStrategy: FAIL_CLOSE
+    failStrategy: FAIL_RELOAD
     pluginConfig:
       role: inner

@@ -23,7 +23,9 @@ spec:
       function envoy_on_request(handle)
         local headers = handle:headers()
         local method = headers:get(":method")
-        if method == "GET" then
+        if headers:get("upgrade") then
+          return -- its body never ends, so it must not be awaited
+        elseif method == "GET" then
           local session = headers:get("mcp-session-id") or ""
           local path = string.match(headers:get(":path"), "^[^?]*")
           if not (string.find(session, "^mcpb") or string.find(path, sse_path)) then
@@ -51,7 +53,7 @@ spec:
   priority: 1001
   wasm:
     url: oci://registry.example.com/mcp-bridge:0.1.0
-    failStrategy: FAIL_CLOSE
+    failStrategy: FAIL_RELOAD
     pluginConfig:
       role: outer
 ---
@@ -69,6 +71,6 @@ spec:
   priority: 1000
   wasm:
     url: oci://registry.example.com/mcp-bridge:0.1.0
-    failStrategy: FAIL_CLOSE
+    failStrategy: FAIL_RELOAD
     pluginConfig:
       role: inner

@@ -1,6 +1,7 @@
 # mcp-bridge in paired mode on an Istio ingress gateway.
 # A WasmPlugin cannot carry the Lua helper: add envoy-filter-get-body.yaml, or GET gets 405.
 # With more than one replica, the load balancer in front needs affinity: see docs/operations.md.
+# Apply envoy-filter-timeouts.yaml too, which frees replies that a client does not read.
 # Phase AUTHZ runs after RequestAuthentication and before AuthorizationPolicy; a higher priority runs first.
 # Give both instances the same pluginConfig apart from "role".
 apiVersion: extensions.istio.io/v1alpha1
@@ -15,7 +16,7 @@ spec:
   phase: AUTHZ
   priority: 1001
   url: oci://registry.example.com/mcp-bridge:0.1.0
-  failStrategy: FAIL_CLOSE
+  failStrategy: FAIL_RELOAD
   pluginConfig:
     role: outer
 ---
@@ -31,6 +32,6 @@ spec:
   phase: AUTHZ
   priority: 1000
   url: oci://registry.example.com/mcp-bridge:0.1.0
-  failStrategy: FAIL_CLOSE
+  failStrategy: FAIL_RELOAD
   pluginConfig:
     role: inner

@@ -1,6 +1,7 @@
 # mcp-bridge in paired mode on an MCP server's sidecar.
 # A WasmPlugin cannot carry the Lua helper: add envoy-filter-get-body.yaml, or GET gets 405.
 # Apply sidecar.yaml too and, with more than one replica, destination-rule.yaml.
+# Apply envoy-filter-timeouts.yaml too, which frees replies that a client does not read.
 # Phase AUTHZ runs after RequestAuthentication and before AuthorizationPolicy; a higher priority runs first.
 # Give both instances the same pluginConfig apart from "role".
 apiVersion: extensions.istio.io/v1alpha1
@@ -19,7 +20,7 @@ spec:
   phase: AUTHZ
   priority: 1001
   url: oci://registry.example.com/mcp-bridge:0.1.0
-  failStrategy: FAIL_CLOSE
+  failStrategy: FAIL_RELOAD
   pluginConfig:
     role: outer
 ---
@@ -39,6 +40,6 @@ spec:
   phase: AUTHZ
   priority: 1000
   url: oci://registry.example.com/mcp-bridge:0.1.0
-  failStrategy: FAIL_CLOSE
+  failStrategy: FAIL_RELOAD
   pluginConfig:
     role: inner

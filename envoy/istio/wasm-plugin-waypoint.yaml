@@ -16,7 +16,7 @@ spec:
   phase: AUTHZ
   priority: 1001
   url: oci://registry.example.com/mcp-bridge:0.1.0
-  failStrategy: FAIL_CLOSE
+  failStrategy: FAIL_RELOAD
   pluginConfig:
     role: outer
 ---
@@ -33,6 +33,6 @@ spec:
   phase: AUTHZ
   priority: 1000
   url: oci://registry.example.com/mcp-bridge:0.1.0
-  failStrategy: FAIL_CLOSE
+  failStrategy: FAIL_RELOAD
   pluginConfig:
     role: inner

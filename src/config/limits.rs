@@ -33,8 +33,8 @@ const MAX: u32 = 1 << 29;
 limits! {
     /// One request body, JSON reply or SSE event that the bridge reads.
     max_body_bytes: usize = 16 * MIB,
-    /// All large heads, bodies and held messages that one worker holds.
-    max_buffered_bytes: usize = 192 * MIB,
+    /// All that the exchanges of one worker hold in memory.
+    max_buffered_bytes: usize = 128 * MIB,
     /// Requests that one worker is working on or holding open.
     max_exchanges: usize = 12_288,
     /// Session records.
@@ -43,9 +43,9 @@ limits! {
     max_upstream_sessions: usize = 4096,
     /// Notification streams in the process.
     max_streams: usize = 10_000,
-    /// Bytes pushed into one stream.
+    /// Bytes that the bridge itself puts into one stream in 5 s, and bytes that wait for their turn.
     max_stream_bytes: usize = 32 * MIB,
-    /// Bytes pushed into all of one worker's open streams.
+    /// Bytes that the bridge itself puts into all of one worker's streams in 5 s.
     max_pushed_bytes: usize = 512 * MIB,
     /// Calls that wait for input, in the process.
     max_held_calls: usize = 4096,

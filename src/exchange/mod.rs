@@ -1,29 +1,44 @@
-//! A state machine for each kind of HTTP exchange: events in, actions out.
+//! One flow for each kind of HTTP exchange: events in, actions out.
 //!
-//! The machines are written as `async` functions, so that each reads from top to bottom. Nothing
-//! runs them but [`Task::handle`], once for each event.
+//! The flows are `async` functions, so that each reads from top to bottom. Nothing runs them but
+//! [`Task::handle`], once for each event.
+//!
+//! To follow a legacy client's `tools/call`, read `dispatch`, `legacy_client::post` and
+//! `legacy_client::call`. Each module here imports only those that are listed ahead of it.
 
-mod caller;
-mod callout;
-mod context;
-mod dispatch;
+// What a flow runs on, and the request that it serves.
+mod runtime;
+
+mod client_request;
+
+mod policy;
+
+mod parts;
+
+// What the flows share.
 mod era;
-mod feed;
+mod notification_relay;
+mod quirks;
+mod tool_cache;
+
+mod untranslated;
+
+// The flows.
 mod legacy_client;
 mod modern_client;
-mod origin;
-mod passthrough;
-mod reply;
-mod respond;
-mod runtime;
-mod tables;
-mod tool_cache;
-mod vouch;
 
-pub use dispatch::{prepare, start};
+mod passthrough;
+
+mod dispatch;
+mod upkeep;
+
+pub use dispatch::start;
+pub use modern_client::reaper::{reap_idle_sessions, reaper_interval};
 pub use runtime::event::{
-    Action, Callout, Credentials, Event, LATE_GROWTH_BYTES, LATE_WRITE_BYTES, LocalReply, Signal,
+    Action, Callout, CalloutId, Credentials, Event, LocalReply, Resource, Signal, StreamAction,
 };
+pub use runtime::platform::Platform;
 pub use runtime::stats::Stat;
 pub use runtime::task::Task;
-pub use runtime::{Platform, Runtime};
+pub use runtime::worker::Runtime;
+pub use upkeep::{prepare, reclaim_if_unchanged};

@@ -1,128 +1,154 @@
 //! Legacy requests that carry no session of the bridge's. Whether they need the bridge depends on
 //! the server's era. Those that do not pass byte for byte, but never with a header that lies.
 
-use super::context::{Ending, Exchange};
-use super::era::{self, Era, Occasion, Probe};
-use super::respond::Phase;
-use super::runtime::budget::Body;
-use super::runtime::event::Action;
-use super::runtime::stats::Outcome;
+use super::era::{self, Era, Evidence, Purpose};
+use super::parts::{Exchange, ServerResponse, Watch, ignore_requests};
+use super::policy::{Approved, Passage};
+use super::runtime::body::Body;
+use super::runtime::stats::{Ending, Outcome};
 use super::runtime::stop::Stop;
-use super::vouch::{has_mirror_headers, unvouched_params, vouch};
-use super::{legacy_client, modern_client, reply};
+use super::{legacy_client, modern_client, untranslated};
 use crate::config::UpstreamEra;
-use crate::protocol::http::{self, HeaderEdit};
-use crate::protocol::jsonrpc::Request;
+use crate::protocol::http;
+use crate::protocol::jsonrpc::{Request, Response};
 use crate::protocol::meta;
 use crate::protocol::method::Method;
-use crate::protocol::mirror::Mirror;
 use crate::translate::handshake;
 
-pub async fn get_or_delete(exchange: &Exchange, is_sse_path: bool) -> Ending {
-    Mirror::of_nothing().check(&exchange.request)?;
-    let occasion = if is_sse_path { Occasion::NewSession } else { Occasion::Other };
+pub async fn get_or_delete(exchange: &Exchange) -> Ending {
+    let request = &exchange.request;
+    let checked = exchange.gate(Passage::LegacyToLegacy).check(None)?;
+    let purpose = if request.opens_sse { Purpose::Open } else { Purpose::Continue };
     let mut body = None;
-    if !exchange.request.has(http::SESSION_ID)
-        && era::known(exchange, occasion).is_none_or(|era| era == Era::Modern)
+    if request.session_id().is_none()
+        && era::known(exchange, purpose).is_none_or(|era| era == Era::Modern)
     {
         body = Some(exchange.read_body().await?);
-        match era::determine(exchange, occasion).await? {
-            Era::Modern if is_sse_path => {
+        match era::determine(exchange, purpose).await? {
+            Era::Modern if request.opens_sse => {
                 return Box::pin(legacy_client::open_http_sse(exchange)).await;
             }
-            Era::Modern => return exchange.refuse_stream(),
+            Era::Modern => return exchange.responder.refuse_stream(),
             _ => {}
         }
     }
-    exchange.pass(
-        unvouched_params(exchange, None).collect(),
-        body.as_ref().map(|body| &*body.bytes),
-        false,
-    );
+    exchange.forward(checked.untranslated(body.as_ref()), Watch::Nothing);
     Ok(Outcome::Passed)
 }
 
-pub async fn post(exchange: &Exchange, keeper: &modern_client::KeeperSlot) -> Ending {
-    let has_own_session = exchange.request.has(http::SESSION_ID);
-    if has_own_session
-        && !exchange.server.policy_headers
-        && !has_mirror_headers(exchange)
-        && matches!(era::known(exchange, Occasion::Other), Some(Era::Legacy | Era::Unproven))
+pub async fn post(exchange: &Exchange) -> Ending {
+    let request = &exchange.request;
+    let has_session = request.session_id().is_some();
+    // Only the body shows an `initialize`, but a client that waits for `100 Continue` sends none.
+    if (has_session || request.headers.expects_continue())
+        && let Some(checked) = exchange.gate(Passage::LegacyToLegacy).check_unread()?
+        && matches!(era::known(exchange, Purpose::Continue), Some(Era::Legacy | Era::Unproven))
     {
-        return pass(exchange, Vec::new(), None, None, Era::Legacy).await;
+        return pass(exchange, checked.untranslated(None)).await;
     }
     let body = exchange.read_body().await?;
     let parsed = body.parse()?;
-    let request = exchange.note_request(&parsed);
-    let initialize = request
+    let message = exchange.responder.note_message(&parsed);
+    let initialize = message
         .as_ref()
-        .filter(|request| request.method == Method::Initialize && request.id.is_some());
-    if let Some(initialize) = initialize {
-        exchange.revision.set(handshake::negotiate(initialize).ok());
-    } else if request.as_ref().is_some_and(|request| request.meta(meta::PROTOCOL_VERSION).is_some())
+        .filter(|message| message.method == Method::Initialize && message.id.is_some());
+    if initialize.is_none()
+        && message.as_ref().is_some_and(|message| message.meta(meta::PROTOCOL_VERSION).is_some())
     {
-        return Box::pin(modern_client::serve(exchange, &body, &parsed, keeper)).await;
+        drop(parsed);
+        return Box::pin(modern_client::serve(exchange, body)).await;
     }
-    let era = era::determine(
-        exchange,
-        if initialize.is_some() { Occasion::NewSession } else { Occasion::Other },
-    )
-    .await?;
-    if era == Era::Modern && (initialize.is_some() || !has_own_session) {
-        return Box::pin(legacy_client::serve(exchange, &body, &parsed)).await;
+    if let Some(Ok(revision)) = initialize.map(handshake::negotiate) {
+        exchange.responder.log.set_revision(revision);
     }
-    let edits = vouch(exchange, &parsed, era).await?;
-    pass(exchange, edits, Some(&body), initialize, era).await
+    let purpose = if initialize.is_some() { Purpose::Open } else { Purpose::Continue };
+    let era = era::determine(exchange, purpose).await?;
+    if era == Era::Modern && (initialize.is_some() || !has_session) {
+        drop(parsed);
+        return Box::pin(legacy_client::serve(exchange, body)).await;
+    }
+    let passage =
+        if era == Era::Modern { Passage::LegacyToDualEra } else { Passage::LegacyToLegacy };
+    let approved = untranslated::approve(exchange, passage, &body, &parsed).await?;
+    if let Some(initialize) = initialize {
+        return pass_initialize(exchange, approved, initialize, era).await;
+    }
+    drop(parsed);
+    drop(body);
+    pass(exchange, approved).await
 }
 
-/// Sends the request on, and watches its response for what it says of the server's era.
-async fn pass(
+async fn pass(exchange: &Exchange, request: Approved) -> Ending {
+    let Some(mut response) = send(exchange, request).await? else { return Ok(Outcome::Passed) };
+    let Some((refusal, is_modern)) = read_refusal(exchange, &mut response).await? else {
+        return exchange.responder.release(Outcome::Passed);
+    };
+    if is_modern && exchange.request.session_id().is_some() {
+        return Err(Stop::unknown_session());
+    }
+    response.relay(&exchange.responder, Vec::new(), refusal);
+    Ok(Outcome::Passed)
+}
+
+async fn pass_initialize(
     exchange: &Exchange,
-    edits: Vec<HeaderEdit>,
-    body: Option<&Body>,
-    initialize: Option<&Request<'_>>,
+    request: Approved,
+    initialize: &Request<'_>,
     era: Era,
 ) -> Ending {
-    let watch = exchange.server.upstream_era != UpstreamEra::Legacy;
-    exchange.pass(edits, body.map(|body| &*body.bytes), watch);
-    if !watch {
+    let (responder, upstream) = (&exchange.responder, exchange.upstream());
+    let Some(mut response) = send(exchange, request).await? else { return Ok(Outcome::Passed) };
+    if response.status == 200 && era == Era::Unproven {
+        responder.observe();
+        let id = initialize.id.map_or("", |id| id.raw());
+        let is_result = |answer: &Response<'_>| answer.outcome.is_ok();
+        // A compressed response cannot be read, but only a success comes with a session.
+        if response.head.has(http::SESSION_ID)
+            || response.read_answer(responder, id, &mut ignore_requests, is_result).await?
+                == Some(true)
+        {
+            era::report(exchange, Evidence::Initialized);
+        }
         return Ok(Outcome::Passed);
     }
-    let mut reply = exchange.head(None).await?;
-    match (reply.status, initialize.and_then(|request| request.id)) {
-        (200, Some(id)) if era == Era::Unproven => {
-            exchange.advance(Phase::Done, Action::Observe);
-            exchange.tally(Outcome::Passed);
-            // A compressed reply cannot be read, but only a success comes with a session.
-            let has_session = reply.head.has(http::SESSION_ID);
-            if has_session
-                || exchange
-                    .response(&mut reply, id.raw(), &mut reply::ignore, |response| {
-                        response.outcome.is_ok()
-                    })
-                    .await?
-                    == Some(true)
-            {
-                era::confirm_legacy(exchange);
-            }
-            return Ok(Outcome::Passed);
+    let Some((refusal, is_modern)) = read_refusal(exchange, &mut response).await? else {
+        return responder.release(Outcome::Passed);
+    };
+    if is_modern {
+        if let Some((head, result)) = Box::pin(era::probe(exchange, &upstream)).await?.discovered {
+            return legacy_client::answer_initialize(exchange, initialize, &head, &result);
         }
-        (400, _) => {}
-        _ => return exchange.release(Outcome::Passed),
+        exchange.warn(
+            "modern",
+            "it is modern, but probes do not reach it. Set its callout, or upstream_era: modern",
+        );
     }
-    let refusal = exchange.whole_body(&mut reply).await?;
-    if era::holds_modern_error(&refusal)? {
-        era::forget_legacy(exchange);
-        if let Some(initialize) = initialize {
-            if let Probe::Discovered(head, result) = Box::pin(era::probe(exchange)).await? {
-                return legacy_client::answer_initialize(exchange, initialize, &head, &result);
-            }
-            let server = &exchange.server.name;
-            exchange.runtime().warn("modern", format_args!("server {server} is modern, but probes do not reach it. Set its callout, or upstream_era: modern"));
-        } else if exchange.request.has(http::SESSION_ID) {
-            return Err(Stop::unknown_session());
-        }
-    }
-    exchange.relay(&reply, refusal);
+    response.relay(responder, Vec::new(), refusal);
     Ok(Outcome::Passed)
+}
+
+/// Forwards the request. Returns its response, unless that can say nothing new of the era.
+async fn send(exchange: &Exchange, request: Approved) -> Result<Option<ServerResponse>, Stop> {
+    if exchange.request.server.upstream_era == UpstreamEra::Legacy {
+        exchange.forward(request, Watch::Nothing);
+        return Ok(None);
+    }
+    exchange.forward(request, Watch::Response);
+    exchange.response(None).await.map(Some)
+}
+
+/// The body of a 400, and whether it shows that the server is modern.
+async fn read_refusal(
+    exchange: &Exchange,
+    response: &mut ServerResponse,
+) -> Result<Option<(Body, bool)>, Stop> {
+    if response.status != 400 {
+        return Ok(None);
+    }
+    let refusal = response.whole_body().await?;
+    let is_modern = era::holds_modern_error(&refusal)?;
+    if is_modern {
+        era::report(exchange, Evidence::LegacyRefused);
+    }
+    Ok(Some((refusal, is_modern)))
 }

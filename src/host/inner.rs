@@ -1,180 +1,182 @@
 //! The inner instance of paired mode. It has no logic of its own: it holds a request's head while
 //! the outer instance reads the body, and reads a response's body while the outer one holds the head.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use proxy_wasm::hostcalls;
-use proxy_wasm::traits::{Context, HttpContext};
-use proxy_wasm::types::{Action, BufferType, MapType};
-
-use super::mailbox::{self, Mailbox};
-use super::pair::{self, Holder, Order};
-use super::platform::Envoy;
-use super::{abi, enter};
+use super::calls::{self, Buffer, Direction, Frame, HeaderMap, Host, Operation, Verdict};
+use super::pair::{self, InnerStream, Instruction, RelayTarget};
+use super::platform::HostPlatform;
+use super::queue::{LIVENESS_CHECK, Message, Resume};
+use super::slot::{LIVENESS_TIMEOUT, WorkerSlot};
 use crate::config::Config;
 use crate::exchange::{LocalReply, Platform};
 use crate::protocol::error::RpcError;
 use crate::protocol::http::{self, Headers};
 use crate::protocol::jsonrpc;
-use crate::queue::{Message, Resume};
 use crate::state;
 use crate::state::process::Process;
+use crate::state::workers::WorkerRecord;
 
-pub struct Relay {
+pub struct InnerRelay {
+    platform: Rc<HostPlatform>,
     config: Config,
-    mailbox: Option<Mailbox>,
-    has_met_outer: bool,
-    has_complained: bool,
-    held: HashMap<u32, Rc<RefCell<Orders>>>,
+    slot: OnceCell<WorkerSlot>,
+    has_met_outer: Cell<bool>,
+    has_warned: Cell<bool>,
+    /// A stream that is not here has had no instruction, but may get one with its response's head.
+    streams: RefCell<BTreeMap<u32, State>>,
 }
 
-/// What the outer instance has asked for one stream.
-#[derive(Default)]
-struct Orders {
-    request_body: Option<Vec<u8>>,
-    relay_response: bool,
+enum State {
+    HoldingRequest(RelayTarget),
+    /// The response has had no chunk yet. `body` goes into the request's next body callback.
+    Resumed {
+        body: Option<Vec<u8>>,
+        relay: Option<RelayTarget>,
+    },
+    Relaying(RelayTarget),
+    Passing,
 }
 
-pub struct InnerFilter {
-    relay: Rc<RefCell<Relay>>,
-    context: u32,
-    /// The outer instance's queue and exchange, and its orders.
-    outer: Option<(u32, u64, Rc<RefCell<Orders>>)>,
-    /// By a response's first chunk the outer instance has seen its head, and may have a new order.
-    expects_order: bool,
-}
-
-impl Relay {
-    pub fn new(config: Config) -> Self {
-        let envoy = Envoy::default();
-        Process::prepare(&envoy, envoy.random_number());
+impl InnerRelay {
+    pub fn new(host: Rc<dyn Host>, config: Config) -> Self {
+        let platform = HostPlatform::new(host);
+        Process::prepare(&*platform, platform.random_number());
         Self {
+            platform,
             config,
-            mailbox: None,
-            has_met_outer: false,
-            has_complained: false,
-            held: HashMap::new(),
+            slot: OnceCell::new(),
+            has_met_outer: Cell::new(false),
+            has_warned: Cell::new(false),
+            streams: RefCell::default(),
         }
     }
 
-    pub fn on_message(&mut self, message: &[u8]) {
+    fn host(&self) -> &dyn Host {
+        &*self.platform.host
+    }
+
+    pub fn on_frame(&self, context: u32, direction: Direction, frame: Frame) -> Verdict {
+        match (direction, frame) {
+            (Direction::Request, Frame::Head { end: false }) => return self.on_request(context),
+            (Direction::Request, Frame::Body { .. }) => return self.write_request_body(context),
+            (Direction::Response, Frame::Body { size, end }) => self.relay(context, size, end),
+            (Direction::Response, Frame::Trailers) => self.relay(context, 0, true),
+            _ => {}
+        }
+        Verdict::Continue
+    }
+
+    pub fn on_stream_closed(&self, context: u32) {
+        self.streams.borrow_mut().remove(&context);
+    }
+
+    pub fn on_tick(&self) {
+        self.host().set_tick_period(0);
+        if let Some(slot) = self.slot.get() {
+            slot.reclaim_from_silent();
+        }
+    }
+
+    pub fn on_message(&self, message: &[u8]) {
+        if let (LIVENESS_CHECK, Some(slot)) = (message, self.slot.get()) {
+            WorkerRecord::update(self.host(), slot.id, |_| {});
+        }
         let Some(Resume { context, edits, body, relay_response }) = state::decode(message) else {
             return;
         };
-        let Some(orders) = self.held.remove(&context) else { return };
-        orders.replace(Orders { request_body: body.map(Vec::from), relay_response });
-        if hostcalls::set_effective_context(context).is_ok() {
-            let _ = match abi::edit_headers(MapType::HttpRequestHeaders, &edits) {
-                true => hostcalls::resume_http_request(),
-                false => hostcalls::reset_http_request(),
-            };
+        match self.streams.borrow_mut().get_mut(&context) {
+            Some(state @ &mut State::HoldingRequest(target)) => {
+                let relay = relay_response.then_some(target);
+                *state = State::Resumed { body: body.map(Vec::from), relay };
+            }
+            _ => return,
+        }
+        if self.host().select_context(context) {
+            let edit = Operation::EditHeaders(Direction::Request, edits);
+            self.perform(context, vec![edit, Operation::Resume(Direction::Request)]);
         }
     }
 
-    /// A request that came with no order.
-    fn without_order(&mut self) -> Action {
-        if self.has_met_outer {
-            return Action::Continue;
+    fn on_request(&self, context: u32) -> Verdict {
+        let Some(instruction) = Instruction::given(self.host()) else {
+            return self.on_request_without_instruction();
+        };
+        self.has_met_outer.set(true);
+        let Instruction::Hold(target) = instruction else { return Verdict::Continue };
+        let slot = self.slot.get_or_init(|| {
+            self.host().set_tick_period(LIVENESS_TIMEOUT);
+            WorkerSlot::claim(&self.platform)
+        });
+        self.streams.borrow_mut().insert(context, State::HoldingRequest(target));
+        InnerStream { queue: slot.queue, context }.announce(self.host());
+        Verdict::Pause
+    }
+
+    fn on_request_without_instruction(&self) -> Verdict {
+        if self.has_met_outer.get() {
+            return Verdict::Continue;
         }
-        let request = abi::headers(MapType::HttpRequestHeaders);
-        let route_name = || String::from_utf8(abi::property(&["xds", "route_name"])?).ok();
-        if !pair::always_has_order(&request) || self.config.endpoint(&request, route_name).is_none()
+        let request = self.host().headers(HeaderMap::Stream(Direction::Request));
+        if !pair::always_has_instruction(&request)
+            || self.config.endpoint(&request, || self.platform.route_name()).is_none()
         {
-            return Action::Continue;
+            return Verdict::Continue;
         }
-        if !std::mem::replace(&mut self.has_complained, true) {
-            log::warn!("{}", pair::NO_OUTER);
+        if !self.has_warned.replace(true) {
+            self.platform.warn(pair::NO_OUTER);
         }
-        let body = jsonrpc::error(Some("null"), &RpcError::internal(pair::NO_OUTER)).into_bytes();
-        abi::send_http_response(&LocalReply {
+        self.host().send_http_response(&LocalReply {
             status: 500,
             headers: Headers::default().with(http::CONTENT_TYPE, http::JSON),
-            body,
+            body: jsonrpc::error(Some("null"), &RpcError::internal(pair::NO_OUTER)).into_bytes(),
         });
-        Action::Pause
-    }
-}
-
-impl InnerFilter {
-    pub fn new(relay: Rc<RefCell<Relay>>, context: u32) -> Self {
-        Self { relay, context, outer: None, expects_order: false }
-    }
-
-    fn relay_chunk(&mut self, size: usize, end: bool) {
-        if std::mem::take(&mut self.expects_order) {
-            match Order::given() {
-                Some(Order::Pass) => self.outer = None,
-                Some(Order::Hold { queue, exchange }) if self.outer.is_none() => {
-                    let orders = Orders { request_body: None, relay_response: true };
-                    self.outer = Some((queue, exchange, Rc::new(orders.into())));
-                }
-                _ => {}
-            }
-        }
-        let Some((queue, exchange, orders)) = &self.outer else { return };
-        if !orders.borrow().relay_response {
-            return;
-        }
-        let bytes = &abi::read(BufferType::HttpResponseBody, 0, size);
-        mailbox::send(*queue, &Message::Chunk { exchange: *exchange, bytes, end });
-        if size > 0 {
-            abi::replace(BufferType::HttpResponseBody, &[]);
-        }
-    }
-}
-
-impl Context for InnerFilter {}
-
-impl Drop for InnerFilter {
-    fn drop(&mut self) {
-        if self.outer.is_some() {
-            enter(&self.relay, |relay| relay.held.remove(&self.context));
-        }
-    }
-}
-
-impl HttpContext for InnerFilter {
-    fn on_http_request_headers(&mut self, _: usize, end: bool) -> Action {
-        self.expects_order = true;
-        if end {
-            return Action::Continue;
-        }
-        let action = enter(&self.relay, |relay| {
-            let Some(order) = Order::given() else { return relay.without_order() };
-            relay.has_met_outer = true;
-            let Order::Hold { queue, exchange } = order else { return Action::Continue };
-            let orders = Rc::<RefCell<Orders>>::default();
-            relay.held.insert(self.context, Rc::clone(&orders));
-            self.outer = Some((queue, exchange, orders));
-            Holder {
-                queue: relay.mailbox.get_or_insert_with(Mailbox::open).queue,
-                context: self.context,
-            }
-            .announce();
-            Action::Pause
-        });
-        action.unwrap_or(Action::Continue)
+        Verdict::Pause
     }
 
     /// Envoy calls this on resuming, with a buffer that may then grow to any size.
-    fn on_http_request_body(&mut self, _: usize, _: bool) -> Action {
-        if let Some(body) =
-            self.outer.as_ref().and_then(|(.., orders)| orders.borrow_mut().request_body.take())
-        {
-            abi::replace(BufferType::HttpRequestBody, &body);
+    fn write_request_body(&self, context: u32) -> Verdict {
+        let body = match self.streams.borrow_mut().get_mut(&context) {
+            Some(State::Resumed { body, .. }) => body.take(),
+            _ => None,
+        };
+        let write = body.map(|body| Operation::ReplaceBody(Direction::Request, body));
+        if self.perform(context, Vec::from_iter(write)) {
+            Verdict::Continue
+        } else {
+            Verdict::Pause
         }
-        Action::Continue
     }
 
-    fn on_http_response_body(&mut self, size: usize, end: bool) -> Action {
-        self.relay_chunk(size, end);
-        Action::Continue
+    fn relay(&self, context: u32, size: usize, end: bool) {
+        let Some(RelayTarget { queue, exchange }) = self.relay_target(context) else { return };
+        let bytes = &self.host().read(Buffer::Stream(Direction::Response), size);
+        self.host().enqueue(queue, &state::encode(&Message::Chunk { exchange, bytes, end }));
+        if size > 0 {
+            self.host().replace_body(Direction::Response, &[]);
+        }
     }
 
-    fn on_http_response_trailers(&mut self, _: usize) -> Action {
-        self.relay_chunk(0, true);
-        Action::Continue
+    /// By a response's first chunk the outer instance has seen its head, and may have given a new
+    /// instruction.
+    fn relay_target(&self, context: u32) -> Option<RelayTarget> {
+        let mut streams = self.streams.borrow_mut();
+        let target = match streams.get(&context) {
+            Some(State::Relaying(target)) => return Some(*target),
+            Some(State::Passing) => return None,
+            Some(State::HoldingRequest(_) | State::Resumed { relay: None, .. }) => None,
+            Some(State::Resumed { .. }) | None => match Instruction::given(self.host()) {
+                Some(Instruction::Hold(target)) => Some(target),
+                Some(Instruction::Pass) | None => None,
+            },
+        };
+        streams.insert(context, target.map_or(State::Passing, State::Relaying));
+        target
+    }
+
+    fn perform(&self, context: u32, operations: Vec<Operation>) -> bool {
+        calls::perform(self.host(), operations, &|| self.streams.borrow().contains_key(&context))
     }
 }

@@ -1,52 +1,89 @@
-//! Envoy's clock, shared data, stats and properties.
+//! What exchanges may ask of Envoy, in terms of host calls.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::time::UNIX_EPOCH;
+use std::rc::Rc;
 
-use proxy_wasm::hostcalls;
-use proxy_wasm::types::MetricType;
-
-use super::abi;
+use super::calls::{Host, Severity};
 use crate::exchange::{Platform, Stat};
+use crate::protocol::http;
 use crate::state::{Millis, Store};
 
-#[derive(Default)]
-pub struct Envoy {
-    metric_ids: RefCell<HashMap<Stat, u32>>,
+pub struct HostPlatform {
+    pub host: Rc<dyn Host>,
+    metrics: RefCell<HashMap<Stat, Option<u32>>>,
 }
 
-impl Store for Envoy {
+impl HostPlatform {
+    pub fn new(host: Rc<dyn Host>) -> Rc<Self> {
+        Rc::new(Self { host, metrics: RefCell::default() })
+    }
+
+    fn text_property(&self, path: &[&str]) -> Option<String> {
+        String::from_utf8(self.host.property(path)?).ok()
+    }
+
+    /// Whether Envoy has failed the stream for passing its buffer limit.
+    pub fn has_passed_buffer_limit(&self) -> bool {
+        let details = self.text_property(&["response", "code_details"]);
+        details.is_some_and(|details| details.ends_with("_payload_too_large"))
+    }
+}
+
+impl Store for HostPlatform {
     fn get(&self, key: &str) -> Option<(Vec<u8>, u32)> {
-        let (value, version) = hostcalls::get_shared_data(key).ok()?;
-        Some((value.unwrap_or_default(), version?))
+        self.host.get(key)
     }
 
     fn set(&self, key: &str, value: &[u8], version: Option<u32>) -> bool {
-        hostcalls::set_shared_data(key, Some(value), version).is_ok()
+        self.host.set(key, value, version)
     }
 }
 
-impl Platform for Envoy {
+impl Platform for HostPlatform {
     fn now(&self) -> Millis {
-        let since_epoch =
-            hostcalls::get_current_time().ok().and_then(|now| now.duration_since(UNIX_EPOCH).ok());
-        since_epoch.map_or(0, |time| time.as_secs() * 1000 + u64::from(time.subsec_millis()))
+        self.host.now()
     }
 
     fn random(&self) -> [u8; 16] {
-        abi::random()
+        self.host.random()
+    }
+
+    fn warn(&self, message: &str) {
+        self.host.log(Severity::Warning, message);
     }
 
     fn count(&self, stat: Stat, change: i64) {
-        let id = *self.metric_ids.borrow_mut().entry(stat).or_insert_with_key(|stat| {
-            let kind = if stat.is_gauge() { MetricType::Gauge } else { MetricType::Counter };
-            hostcalls::define_metric(kind, &stat.name()).unwrap_or(u32::MAX)
-        });
-        let _ = hostcalls::increment_metric(id, change);
+        let define = |stat: &Stat| self.host.define_metric(&stat.name(), stat.is_gauge());
+        if let Some(metric) = *self.metrics.borrow_mut().entry(stat).or_insert_with_key(define) {
+            self.host.increment_metric(metric, change);
+        }
     }
 
-    fn property(&self, path: &[&str]) -> Option<Vec<u8>> {
-        abi::property(path)
+    fn route_name(&self) -> Option<String> {
+        self.text_property(&["xds", "route_name"])
+    }
+
+    fn route_cluster(&self) -> Option<String> {
+        self.text_property(&["xds", "cluster_name"])
+    }
+
+    fn client_ip(&self) -> Option<String> {
+        let address = self.text_property(&["source", "address"])?;
+        Some(http::host_name(&address).to_owned())
+    }
+
+    fn jwt_claim(&self, payload: &str, claim: &str) -> Option<Vec<u8>> {
+        let filter = "envoy.filters.http.jwt_authn";
+        self.host.property(&["metadata", "filter_metadata", filter, payload, claim])
+    }
+
+    fn is_response_from_upstream(&self) -> bool {
+        self.text_property(&["response", "code_details"]).is_some_and(|text| text == "via_upstream")
+    }
+
+    /// A Wasm filter cannot give a GET a body. The Lua helper does, and leaves this mark.
+    fn can_turn_get_into_post(&self) -> bool {
+        self.host.property(&["metadata", "filter_metadata", "mcp_bridge", "get_body"]).is_some()
     }
 }

@@ -1,138 +1,130 @@
-//! A stream's request: reading its body while its head is held, and sending it on.
+//! A stream's request: taking its body while its head is held, and sending it on.
 
-use proxy_wasm::hostcalls;
-use proxy_wasm::types::{Action, BufferType, MapType};
-
-use super::outer::{Frame, Moment};
-use super::pair::{self, Holder, Order};
-use super::{abi, mailbox};
-use crate::exchange::{Event, LATE_GROWTH_BYTES};
+use super::calls::Direction::Request;
+use super::calls::{Frame, Operation, Verdict};
+use super::pair::{InnerStream, Instruction, RelayTarget};
+use super::queue::Resume;
 use crate::protocol::http::HeaderEdit;
-use crate::queue::Resume;
+use crate::state;
 
-const BODY: BufferType = BufferType::HttpRequestBody;
+#[derive(Debug)]
+pub enum RequestWriter {
+    /// This instance holds the head, and takes each chunk out of Envoy.
+    Held(HeldRequest),
+    /// Paired mode: the head has passed this instance, and the inner one holds it.
+    HeldByInner {
+        target: RelayTarget,
+        /// Known from the first chunk on.
+        inner: Option<InnerStream>,
+        /// Even if the request passes, the inner instance must be told that the outer one has run.
+        owes_instruction: bool,
+    },
+    /// The request has gone on with its own body.
+    Passed,
+    /// The request has gone on with a body that the exchange has checked. Nothing may follow that.
+    Replaced,
+    /// The stream has been answered or reset in the server's place.
+    Dropped,
+}
 
-pub const NO_FLAG: &str = "mcp-bridge cannot read request bodies: set allow_on_headers_stop_iteration: true in its plugin config, or load it twice, with \"role\": \"outer\" and then \"role\": \"inner\"";
+#[derive(Debug)]
+pub struct HeldRequest {
+    /// What is left of the `content-length`.
+    unread: Option<u64>,
+    has_ended: bool,
+    /// The last chunk was paused on, so any callback can write the body.
+    has_buffer: bool,
+}
 
 pub struct Forward {
     pub edits: Vec<HeaderEdit>,
     pub body: Option<Vec<u8>>,
-    pub watch: bool,
+    pub relay_response: bool,
 }
 
-pub enum Gate {
-    /// This instance holds the head, and Envoy buffers the body, of which `buffered` bytes are read.
-    Own { buffered: usize, is_padded: bool },
-    /// The inner instance holds the head, and the body is drained as it comes.
-    Inner { hold: Order, holder: Option<Holder> },
-}
-
-pub struct Request {
-    pub gate: Gate,
-    /// Even if the request passes, the inner instance must be told that the outer one has run.
-    pub owes_order: bool,
-    pub forward: Option<Forward>,
-    pub is_forwarded: bool,
-}
-
-impl Request {
-    /// What a frame means to the exchange.
-    pub fn read(&mut self, frame: Frame) -> Option<Event> {
-        let (size, end) = match frame {
-            _ if self.is_forwarded => return None,
-            Frame::Head { .. } => return Some(Event::Wake),
-            Frame::Body { size, end } => (size, end),
-            Frame::Trailers => (0, true),
-        };
-        let from = match &mut self.gate {
-            Gate::Own { buffered, .. } => std::mem::replace(buffered, size.max(*buffered)),
-            Gate::Inner { holder, .. } => {
-                *holder = holder.or_else(Holder::announced);
-                if holder.is_none() {
-                    return Some(Event::Misconfigured(pair::NO_INNER));
-                }
-                0
-            }
-        };
-        Some(Event::RequestBody { chunk: abi::read(BODY, from, size), end })
+impl RequestWriter {
+    pub fn held(content_length: Option<u64>, has_ended: bool) -> Self {
+        Self::Held(HeldRequest { unread: content_length, has_ended, has_buffer: false })
     }
 
-    /// Whether the inner instance will relay the response, unless it is told not to.
-    pub fn goes_through_inner(&self) -> bool {
-        matches!(self.gate, Gate::Inner { holder: Some(_), .. })
+    pub fn is_held(&self) -> bool {
+        matches!(self, Self::Held(_) | Self::HeldByInner { .. })
     }
 
-    /// Carries out what the exchange has decided. `None` if that cannot be done.
-    pub fn settle(&mut self, moment: Moment) -> Option<Action> {
-        if self.is_forwarded {
-            return Some(Action::Continue);
+    /// Notes a chunk, and says whether it completes the body.
+    ///
+    /// The chunk that reaches the `content-length` does, though trailers or an empty chunk may
+    /// follow. That lets the new body be written in a chunk's own callback, where it has no limit.
+    pub fn count_chunk(&mut self, size: usize, end: bool) -> bool {
+        let Self::Held(held) = self else { return end };
+        held.unread = held.unread.map(|unread| unread.saturating_sub(size as u64));
+        held.has_ended = end;
+        end || held.unread == Some(0)
+    }
+
+    /// Envoy closes an HTTP/1.1 connection whose request it answers before the end, so a reply waits
+    /// for an end that is about to come.
+    pub fn is_about_to_end(&self) -> bool {
+        matches!(self, Self::Held(HeldRequest { unread: Some(0), has_ended: false, .. }))
+    }
+
+    /// For a frame that the exchange has not forwarded the request at.
+    pub fn hold(&mut self, frame: Frame, operations: &mut Vec<Operation>) -> Verdict {
+        if matches!(frame, Frame::Body { size: 1.., .. }) && !matches!(self, Self::Passed) {
+            operations.push(Operation::ReplaceBody(Request, Vec::new()));
         }
-        let Some(forward) = self.forward.take() else { return Some(self.hold(moment)) };
-        self.is_forwarded = true;
-        let is_at_head = matches!(moment, Moment::Request(Frame::Head { .. }));
-        let is_at_body = matches!(moment, Moment::Request(Frame::Body { .. }));
-        match self.gate {
-            Gate::Inner { holder: Some(Holder { queue, context }), .. } => {
-                let Forward { edits, body, watch } = forward;
-                if is_at_body {
-                    abi::replace(BODY, body.as_deref().unwrap_or_default());
-                }
-                let body = body.as_deref().filter(|_| !is_at_body);
-                mailbox::send(queue, &Resume { context, edits, body, relay_response: watch });
-                return Some(Action::Continue);
+        match (self, frame) {
+            // With no length, any chunk may be the last before trailers, which bring no buffer.
+            (Self::Held(held), Frame::Body { end, .. }) => {
+                held.has_buffer = end || held.unread.is_none_or(|unread| unread == 0);
+                if held.has_buffer { Verdict::Pause } else { Verdict::Discard }
             }
-            Gate::Own { buffered, .. } if !is_at_head => {
-                let body = forward.body.unwrap_or_default();
-                // A write past Envoy's buffer limit from any other callback crashes the process.
-                if !is_at_body && body.len() > buffered.max(LATE_GROWTH_BYTES) {
-                    return None;
-                }
-                abi::replace(BODY, &body);
+            (Self::Held(_), _) => Verdict::Pause,
+            (Self::HeldByInner { target, .. }, Frame::Head { .. }) => {
+                operations.push(Instruction::Hold(*target).give());
+                Verdict::Continue
             }
-            _ if self.owes_order => Order::Pass.give(),
+            (Self::HeldByInner { .. } | Self::Passed | Self::Replaced, _) => Verdict::Continue,
+            (Self::Dropped, _) => Verdict::Discard,
+        }
+    }
+
+    /// `frame` is `None` outside the request's own callbacks.
+    pub fn forward(
+        &mut self,
+        forward: Forward,
+        frame: Option<Frame>,
+        operations: &mut Vec<Operation>,
+    ) -> Verdict {
+        let Forward { edits, body, relay_response } = forward;
+        let is_at_chunk = matches!(frame, Some(Frame::Body { .. }));
+        let next = if body.is_some() { Self::Replaced } else { Self::Passed };
+        match (std::mem::replace(self, next), body) {
+            (Self::HeldByInner { inner: Some(InnerStream { queue, context }), .. }, mut body) => {
+                if let Some(body) = body.take_if(|_| is_at_chunk) {
+                    operations.push(Operation::ReplaceBody(Request, body));
+                }
+                let resume = Resume { context, edits, body: body.as_deref(), relay_response };
+                operations.push(Operation::Enqueue(queue, state::encode(&resume)));
+                return Verdict::Continue;
+            }
+            (Self::HeldByInner { owes_instruction: true, .. }, _) => {
+                operations.push(Instruction::Pass.give());
+            }
+            (Self::Held(held), Some(body)) if is_at_chunk || held.has_buffer => {
+                operations.push(Operation::ReplaceBody(Request, body));
+            }
+            (Self::Held(_), Some(body)) if !body.is_empty() => {
+                *self = Self::Dropped;
+                operations.push(Operation::Reset);
+                return Verdict::Pause;
+            }
             _ => {}
         }
-        abi::edit_headers(MapType::HttpRequestHeaders, &forward.edits).then_some(())?;
-        if moment == Moment::Later {
-            hostcalls::resume_http_request().ok()?;
+        operations.push(Operation::EditHeaders(Request, edits));
+        if frame.is_none() {
+            operations.push(Operation::Resume(Request));
         }
-        Some(Action::Continue)
-    }
-
-    fn hold(&mut self, moment: Moment) -> Action {
-        match (&mut self.gate, moment) {
-            (Gate::Own { buffered, is_padded }, Moment::Request(Frame::Body { .. }))
-                if !*is_padded =>
-            {
-                // Room for a longer body, should it be written at the trailers or after a callout.
-                abi::pad(BODY, LATE_GROWTH_BYTES);
-                (*buffered, *is_padded) = (*buffered + LATE_GROWTH_BYTES, true);
-            }
-            (Gate::Inner { hold, .. }, Moment::Request(Frame::Head { .. })) => hold.give(),
-            (Gate::Inner { .. }, Moment::Request(Frame::Body { .. })) => abi::replace(BODY, &[]),
-            _ => {}
-        }
-        if matches!(self.gate, Gate::Own { .. }) { Action::Pause } else { Action::Continue }
-    }
-}
-
-/// Tells a filter that was loaded without `allow_on_headers_stop_iteration` from a slow client:
-/// Envoy receives body bytes, and no callback comes.
-pub struct FlagCheck {
-    /// The request's size at its head. `None` if its body is empty, and so has come already.
-    size_at_head: Option<Vec<u8>>,
-}
-
-impl FlagCheck {
-    pub fn begin(is_body_empty: bool) -> Self {
-        Self { size_at_head: Self::size().filter(|_| !is_body_empty) }
-    }
-
-    pub fn has_body_arrived(&self) -> bool {
-        self.size_at_head.is_none() || self.size_at_head != Self::size()
-    }
-
-    fn size() -> Option<Vec<u8>> {
-        abi::property(&["request", "total_size"])
+        Verdict::Continue
     }
 }

@@ -1,292 +1,384 @@
-//! A stream's response: reading it, holding it, and every write to it.
+//! A stream's response, as a state machine that turns actions into host operations.
 //!
-//! Filling a paused buffer past Envoy's limit crashes the process, and the filter cannot know the
-//! limit. So a write is one of these, and nothing else:
-//!
-//! - a chunk's replacement, in that chunk's own callback;
-//! - at most [`LATE_WRITE_BYTES`], once for each callback;
-//! - no more than Envoy has already accepted into the buffer;
-//! - a local reply.
+//! A body that is written in a chunk's own callback may have any size. Any other write goes into
+//! the buffer of a paused chunk, and Envoy fails the stream if that passes its limit. A filter cannot
+//! read the limit, and filters beside it can lower it. So such a write is kept to what is sure to
+//! fit, except for a stream's last, which has no alternative.
 
-use proxy_wasm::hostcalls;
-use proxy_wasm::types::{Action, BufferType, MapType};
+use super::calls::Direction::Response;
+use super::calls::{Frame, Operation, Verdict};
+use super::pair::{Instruction, RelayTarget};
+use crate::exchange::LocalReply;
+use crate::protocol::http::{HeaderEdit, Headers};
 
-use super::abi;
-use super::outer::{Frame, Moment};
-use super::pair::Order;
-use crate::exchange::{self, Event, LATE_GROWTH_BYTES, LATE_WRITE_BYTES, LocalReply};
-use crate::protocol::http::{self, HeaderEdit, Headers};
+/// The smallest buffer limit that the bridge supports.
+pub const MIN_BUFFER_LIMIT: usize = 1024;
 
-const BODY: BufferType = BufferType::HttpResponseBody;
+#[derive(Debug, Default)]
+pub struct ResponseWriter {
+    state: State,
+    /// The inner instance takes the chunks out of Envoy, and sends them by queue.
+    is_relayed: bool,
+    server: ServerProgress,
+    /// The exchange will write at times of its own, so each chunk is paused on.
+    is_kept_open: bool,
+    /// Once a chunk has been paused on: the most that Envoy's buffer is known to take.
+    buffer_room: Option<usize>,
+    /// For a reply that earlier filters do not see.
+    local_reply_headers: Headers,
+}
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Mode {
-    /// The exchange has no use for the response, or it is the exchange's own local reply.
+#[derive(Debug, Default)]
+enum State {
+    /// The exchange has no use for the response, or has nothing more to write.
     #[default]
     Passing,
+    /// The response passes, and the exchange reads along.
+    Observed,
     /// The head is held, once it has come.
     Held,
-    Observed,
-    /// The body is what the exchange writes.
-    Rewritten,
+    /// The head is held, and this is the whole body.
+    Whole(Vec<u8>),
+    /// Paired mode: the head has been resumed, which brings the callback that takes this body.
+    WholeAfterHead(Vec<u8>),
+    /// The body is what the exchange writes, but the head is still held.
+    StreamBehindHead(Outbox),
+    Stream(Outbox),
 }
 
-#[derive(Default)]
-pub struct Response {
-    mode: Mode,
-    /// The inner instance drains the chunks and sends them by queue.
-    is_relayed: bool,
-    has_head: bool,
-    is_head_sent: bool,
-    has_chunk: bool,
-    /// A chunk has been paused on, which leaves a buffer that any callback can write to.
-    has_buffer: bool,
-    /// How much of Envoy's buffer has been read or is filler.
-    buffered: usize,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum ServerProgress {
+    #[default]
+    Sending,
     /// The next write to go out will end the stream.
-    has_server_ended: bool,
-    allows_pushes: bool,
-    outbox: Vec<u8>,
-    written: usize,
-    is_ending: bool,
-    is_resetting: bool,
-    /// The outbox is the whole body. These headers are for the case that it must be a local reply.
-    if_local: Option<Headers>,
-    /// The response wants another [`Moment::Later`].
-    pub wants_callback: bool,
+    Ended,
+    EndedAtHead,
 }
 
-impl Response {
-    pub fn watch(&mut self, is_relayed: bool) {
-        (self.mode, self.is_relayed) = (Mode::Held, is_relayed);
+#[derive(Debug, Default)]
+struct Outbox {
+    bytes: Vec<u8>,
+    written: usize,
+    then: AfterWriting,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum AfterWriting {
+    #[default]
+    StayOpen,
+    End,
+    Reset,
+}
+
+impl Outbox {
+    fn len(&self) -> usize {
+        self.bytes.len() - self.written
     }
 
-    /// For a request that the inner instance never held: with the head held here, only that
+    fn take(&mut self, most: usize) -> Vec<u8> {
+        if self.len() <= most {
+            let mut rest = std::mem::take(&mut self.bytes);
+            rest.drain(..std::mem::take(&mut self.written));
+            return rest;
+        }
+        let slice = self.written..self.written + most;
+        self.written = slice.end;
+        self.bytes.get(slice).unwrap_or_default().to_vec()
+    }
+}
+
+/// What the exchange asks for.
+impl ResponseWriter {
+    pub fn hold(&mut self, is_relayed: bool) {
+        self.state = State::Held;
+        self.is_relayed = is_relayed;
+    }
+
+    /// For a request that the inner instance never held: while the head is held here, only that
     /// instance gets the body.
-    pub fn relay_if_held(&mut self, order: Order) {
-        if self.mode == Mode::Held {
-            order.give();
+    pub fn start_relay(&mut self, target: RelayTarget, operations: &mut Vec<Operation>) {
+        if matches!(self.state, State::Held) && !self.is_relayed {
+            operations.push(Instruction::Hold(target).give());
             self.is_relayed = true;
         }
     }
 
-    pub fn is_passing(&self) -> bool {
-        self.mode == Mode::Passing && !self.is_relayed && !self.is_resetting
+    pub fn release(&mut self) {
+        self.state = State::Passing;
     }
 
-    /// What a frame means to the exchange.
-    pub fn read(&mut self, frame: Frame) -> Option<Event> {
-        let (size, end) = match frame {
-            _ if self.mode == Mode::Passing => return None,
-            Frame::Head { end } => {
-                (self.has_head, self.has_server_ended) = (true, end);
-                return Some(Event::ResponseHead {
-                    headers: abi::headers(MapType::HttpResponseHeaders),
-                    end,
-                });
-            }
-            Frame::Body { size, end } => (size, end),
-            Frame::Trailers => (0, true),
+    pub fn observe(&mut self) {
+        self.state = State::Observed;
+    }
+
+    pub fn keep_open(&mut self) {
+        self.is_kept_open = true;
+    }
+
+    pub fn add_to_local_replies(&mut self, headers: Headers) {
+        self.local_reply_headers = headers;
+    }
+
+    pub fn finish(&mut self, edits: Vec<HeaderEdit>, body: Vec<u8>) -> Operation {
+        self.state = State::Whole(body);
+        Operation::EditHeaders(Response, edits)
+    }
+
+    pub fn begin(&mut self, edits: Vec<HeaderEdit>) -> Operation {
+        self.state = State::StreamBehindHead(Outbox::default());
+        Operation::EditHeaders(Response, edits)
+    }
+
+    pub fn write(&mut self, events: String) {
+        match self.outbox() {
+            Some(outbox) if outbox.bytes.is_empty() => outbox.bytes = events.into_bytes(),
+            Some(outbox) => outbox.bytes.extend_from_slice(events.as_bytes()),
+            None => {}
+        }
+    }
+
+    pub fn end(&mut self) {
+        if let Some(outbox) = self.outbox() {
+            outbox.then = AfterWriting::End;
+        }
+    }
+
+    /// What has been written goes out first, as far as it can.
+    pub fn reset(&mut self, operations: &mut Vec<Operation>) {
+        match self.outbox() {
+            Some(outbox) => outbox.then = AfterWriting::Reset,
+            None => self.leave(Operation::Reset, operations),
+        }
+    }
+
+    pub fn reply(&mut self, mut reply: LocalReply, operations: &mut Vec<Operation>) {
+        reply.headers = reply.headers.or(&self.local_reply_headers);
+        self.leave(Operation::SendHttpResponse(reply), operations);
+    }
+
+    fn outbox(&mut self) -> Option<&mut Outbox> {
+        match &mut self.state {
+            State::StreamBehindHead(outbox) | State::Stream(outbox) => Some(outbox),
+            _ => None,
+        }
+    }
+}
+
+/// What the worker asks.
+impl ResponseWriter {
+    pub fn is_watched(&self) -> bool {
+        !matches!(self.state, State::Passing)
+    }
+
+    pub fn is_relayed(&self) -> bool {
+        self.is_relayed
+    }
+
+    pub fn unwritten_bytes(&self) -> usize {
+        match &self.state {
+            State::StreamBehindHead(outbox) | State::Stream(outbox) => outbox.len(),
+            State::Whole(body) | State::WholeAfterHead(body) => body.len(),
+            State::Passing | State::Observed | State::Held => 0,
+        }
+    }
+
+    /// What a stream can still take if its server ends it, should Envoy's limit be `assumed_limit`.
+    pub fn last_write_room(&self, assumed_limit: usize) -> usize {
+        assumed_limit.max(self.buffer_room.unwrap_or(0)).saturating_sub(self.unwritten_bytes())
+    }
+
+    /// Whether there is work that needs a callback outside the stream's own.
+    pub fn wants_callback(&self) -> bool {
+        let (State::StreamBehindHead(outbox) | State::Stream(outbox)) = &self.state else {
+            return false;
         };
-        self.has_server_ended |= end;
-        self.has_chunk |= frame != Frame::Trailers;
-        if self.is_relayed {
-            return None;
+        match (outbox.then, self.server) {
+            (AfterWriting::Reset, _) => true,
+            _ if self.buffer_room.is_none() => false,
+            (_, ServerProgress::Sending) => outbox.len() > 0,
+            (then, _) => then == AfterWriting::End,
         }
-        let from =
-            if self.mode == Mode::Held { std::mem::replace(&mut self.buffered, size) } else { 0 };
-        self.buffered = self.buffered.max(from);
-        Some(Event::ResponseBody { chunk: abi::read(BODY, from, size), end })
     }
 
-    pub fn read_relayed(&mut self, chunk: &[u8], end: bool) -> Event {
-        self.has_server_ended |= end;
-        self.has_chunk |= !chunk.is_empty();
-        Event::ResponseBody { chunk: chunk.to_vec(), end }
+    /// Notes a frame that has reached this instance, ahead of the exchange's reaction to it.
+    pub fn note_frame(&mut self, frame: Frame) {
+        match frame {
+            Frame::Head { end: true } => self.server = ServerProgress::EndedAtHead,
+            Frame::Body { end: true, .. } | Frame::Trailers => self.note_end(),
+            Frame::Head { .. } | Frame::Body { .. } => {}
+        }
+        // After a pause, Envoy puts a chunk into its buffer before it calls the filter.
+        if let (Some(room), Frame::Body { size, .. }) = (&mut self.buffer_room, frame) {
+            *room = size.max(*room);
+        }
     }
 
-    pub fn apply(&mut self, action: exchange::Action) {
-        use exchange::Action::*;
-        match action {
-            Release => self.mode = Mode::Passing,
-            Observe => self.mode = Mode::Observed,
-            Begin { edits } => self.rewrite(&edits),
-            Finish { edits, body, if_local } => {
-                self.rewrite(&edits);
-                (self.outbox, self.is_ending, self.if_local) = (body, true, Some(if_local));
+    pub fn note_end(&mut self) {
+        self.server = ServerProgress::Ended;
+    }
+}
+
+/// The transitions. `frame` is `None` outside the response's own callbacks.
+impl ResponseWriter {
+    /// Carries out what the exchange has asked for, as far as this callback allows.
+    pub fn advance(&mut self, frame: Option<Frame>, operations: &mut Vec<Operation>) -> Verdict {
+        let has_ended = self.server != ServerProgress::Sending;
+        match std::mem::take(&mut self.state) {
+            state @ (State::Passing | State::Observed) => {
+                self.state = state;
+                self.stop_relay(operations);
+                Verdict::Continue
             }
-            AllowPushes => self.allows_pushes = true,
-            Write(events) if self.outbox.is_empty() => self.outbox = events.into_bytes(),
-            Write(events) => self.outbox.extend_from_slice(events.as_bytes()),
-            End => self.is_ending = true,
-            Reset => self.is_resetting = true,
-            Reply(reply) => self.reply(&reply),
-            _ => {}
-        }
-    }
-
-    fn rewrite(&mut self, edits: &[HeaderEdit]) {
-        self.mode = Mode::Rewritten;
-        self.is_resetting |= !abi::edit_headers(MapType::HttpResponseHeaders, edits);
-    }
-
-    fn reply(&mut self, reply: &LocalReply) {
-        abi::send_http_response(reply);
-        self.leave();
-    }
-
-    /// The stream has been answered or reset: nothing more is written.
-    fn leave(&mut self) {
-        if self.is_relayed {
-            Order::Pass.give();
-        }
-        *self = Self::default();
-    }
-
-    /// Carries out what the exchange has decided, as far as this moment allows.
-    pub fn settle(&mut self, moment: Moment) -> Action {
-        self.wants_callback = false;
-        let frame = if let Moment::Response(frame) = moment { Some(frame) } else { None };
-        let can_write = self.has_buffer || matches!(frame, Some(Frame::Body { .. }));
-        if self.is_resetting
-            && (self.outbox.is_empty()
-                || self.has_server_ended
-                || !(can_write || self.is_resumable()))
-        {
-            return self.reset();
-        }
-        match self.mode {
-            Mode::Passing | Mode::Observed => {
-                self.stop_relay();
-                Action::Continue
+            State::Held => {
+                self.state = State::Held;
+                self.take_frame(frame, operations)
             }
-            Mode::Held => self.hold(frame),
-            Mode::Rewritten if matches!(moment, Moment::Request(_)) => Action::Continue,
-            Mode::Rewritten
-                if !self.is_head_sent
-                    && self.is_ending
-                    && (self.has_server_ended || self.if_local.is_some()) =>
-            {
-                self.send_whole(frame)
+            State::Whole(body) => self.send_whole(body, frame, operations),
+            State::WholeAfterHead(body) if frame.is_none() => {
+                self.state = State::WholeAfterHead(body);
+                Verdict::Pause
             }
-            Mode::Rewritten => self.stream(frame),
+            State::WholeAfterHead(body) if frame == Some(Frame::Trailers) && !body.is_empty() => {
+                self.leave(Operation::Reset, operations);
+                Verdict::Pause
+            }
+            State::WholeAfterHead(body) => {
+                operations.push(Operation::ReplaceBody(Response, body));
+                Verdict::Continue
+            }
+            State::StreamBehindHead(outbox) if outbox.then == AfterWriting::End && has_ended => {
+                self.send_whole(outbox.bytes, frame, operations)
+            }
+            State::StreamBehindHead(outbox) => self.send_head(outbox, frame, operations),
+            State::Stream(outbox) => self.stream(outbox, frame, operations),
         }
     }
 
-    /// Resuming the held head will bring a body callback.
-    fn is_resumable(&self) -> bool {
-        self.is_relayed && self.has_head && !self.is_head_sent
+    /// Keeps a frame from the client. The exchange has read it.
+    fn take_frame(&mut self, frame: Option<Frame>, operations: &mut Vec<Operation>) -> Verdict {
+        let Some(Frame::Body { size, end }) = frame else { return Verdict::Pause };
+        if size > 0 {
+            operations.push(Operation::ReplaceBody(Response, Vec::new()));
+        }
+        if !end && !self.is_kept_open {
+            return Verdict::Discard;
+        }
+        self.buffer_room.get_or_insert(MIN_BUFFER_LIMIT);
+        Verdict::Pause
     }
 
-    fn reset(&mut self) -> Action {
-        let _ = hostcalls::reset_http_response();
-        self.leave();
-        Action::Pause
+    fn send_whole(
+        &mut self,
+        body: Vec<u8>,
+        frame: Option<Frame>,
+        operations: &mut Vec<Operation>,
+    ) -> Verdict {
+        let is_at_chunk = matches!(frame, Some(Frame::Body { .. }));
+        let fits = match self.buffer_room {
+            Some(room) => body.len() <= room,
+            None => is_at_chunk,
+        };
+        match self.server {
+            ServerProgress::Ended if fits => {
+                operations.push(Operation::ReplaceBody(Response, body))
+            }
+            ServerProgress::Ended if self.is_relayed && self.buffer_room.is_none() => {
+                self.state = State::WholeAfterHead(body);
+            }
+            ServerProgress::EndedAtHead if body.is_empty() => {}
+            // A local reply may have any size, and need not wait for the server's end.
+            _ => {
+                let headers = std::mem::take(&mut self.local_reply_headers);
+                self.leave(Operation::SendHeldHead { headers, body }, operations);
+                return Verdict::Pause;
+            }
+        }
+        if frame.is_none() {
+            operations.push(Operation::Resume(Response));
+        }
+        Verdict::Continue
     }
 
-    fn stop_relay(&mut self) {
-        if std::mem::take(&mut self.is_relayed) {
-            Order::Pass.give();
+    fn send_head(
+        &mut self,
+        outbox: Outbox,
+        frame: Option<Frame>,
+        operations: &mut Vec<Operation>,
+    ) -> Verdict {
+        match frame {
+            Some(Frame::Head { .. }) if outbox.then != AfterWriting::Reset => {
+                if !self.is_kept_open {
+                    self.stop_relay(operations);
+                }
+                self.state = State::Stream(outbox);
+                Verdict::Continue
+            }
+            // Resuming the head brings a body callback, if the server has sent a chunk.
+            None if self.is_relayed && self.buffer_room.is_none() => {
+                operations.push(Operation::Resume(Response));
+                self.state = State::Stream(outbox);
+                Verdict::Pause
+            }
+            // The first write takes the head along.
+            _ => self.stream(outbox, frame, operations),
         }
     }
 
-    fn hold(&mut self, frame: Option<Frame>) -> Action {
-        if let Some(Frame::Body { end, .. }) = frame
-            && !std::mem::replace(&mut self.has_buffer, true)
-            && !end
-        {
-            // This chunk is not in the limited buffer yet. The filler makes room for a longer body.
-            abi::pad(BODY, LATE_GROWTH_BYTES);
-            self.buffered += LATE_GROWTH_BYTES;
+    fn stream(
+        &mut self,
+        mut outbox: Outbox,
+        frame: Option<Frame>,
+        operations: &mut Vec<Operation>,
+    ) -> Verdict {
+        let has_ended = self.server != ServerProgress::Sending;
+        let can_write = self.buffer_room.is_some() || matches!(frame, Some(Frame::Body { .. }));
+        let is_complete = outbox.then == AfterWriting::End && has_ended;
+        let must_reset = match outbox.then {
+            AfterWriting::Reset => outbox.len() == 0 || has_ended || !can_write,
+            AfterWriting::End => frame == Some(Frame::Trailers) && !can_write && outbox.len() > 0,
+            AfterWriting::StayOpen => frame == Some(Frame::Trailers) && !can_write,
+        };
+        if must_reset {
+            self.leave(Operation::Reset, operations);
+            return Verdict::Pause;
         }
-        Action::Pause
-    }
-
-    fn send_whole(&mut self, frame: Option<Frame>) -> Action {
-        let is_first_chunk = matches!(frame, Some(Frame::Body { .. })) && !self.has_buffer;
-        let room = LATE_WRITE_BYTES
-            .max(self.buffered + if is_first_chunk { LATE_GROWTH_BYTES } else { 0 });
-        if self.has_server_ended && self.has_chunk && self.is_relayed {
-            self.allows_pushes = false;
-            return self.stream(frame);
-        }
-        let fits = if self.has_chunk { self.outbox.len() <= room } else { self.outbox.is_empty() };
-        if self.has_server_ended && fits {
-            if self.has_chunk {
-                abi::replace(BODY, &self.outbox);
+        if is_complete && (can_write || frame.is_some()) {
+            if can_write {
+                operations.push(Operation::ReplaceBody(Response, outbox.take(usize::MAX)));
             }
             if frame.is_none() {
-                let _ = hostcalls::resume_http_response();
+                operations.push(Operation::Resume(Response));
             }
-            self.leave();
-            return Action::Continue;
+            return Verdict::Continue;
         }
-        let head = abi::headers(MapType::HttpResponseHeaders);
-        let headers = head
-            .filtered(|name| !http::is_framing(name))
-            .or(&self.if_local.take().unwrap_or_default());
-        let body = std::mem::take(&mut self.outbox);
-        self.reply(&LocalReply { status: head.status(), headers, body });
-        Action::Pause
+        let verdict = match (frame, self.buffer_room) {
+            (Some(Frame::Body { end: false, .. }), None) if !self.is_kept_open => {
+                operations.push(Operation::ReplaceBody(Response, outbox.take(usize::MAX)));
+                Verdict::Continue
+            }
+            (None, Some(room)) if !has_ended && outbox.len() > 0 => {
+                operations.push(Operation::ReplaceBody(Response, outbox.take(room)));
+                operations.push(Operation::Resume(Response));
+                Verdict::Pause
+            }
+            _ => self.take_frame(frame, operations),
+        };
+        self.state = State::Stream(outbox);
+        verdict
     }
 
-    fn stream(&mut self, frame: Option<Frame>) -> Action {
-        match frame {
-            Some(Frame::Head { .. }) => {
-                if !self.allows_pushes {
-                    self.stop_relay();
-                }
-                self.is_head_sent = true;
-                return Action::Continue;
-            }
-            Some(Frame::Body { end, .. }) if !self.allows_pushes && (!end || self.is_ending) => {
-                abi::replace(BODY, &std::mem::take(&mut self.outbox));
-                (self.is_head_sent, self.wants_callback) = (true, self.is_resetting);
-                return Action::Continue;
-            }
-            Some(Frame::Body { .. }) => {
-                abi::replace(BODY, &[]);
-                self.has_buffer = true;
-            }
-            Some(Frame::Trailers) if !self.has_buffer => {
-                return if self.is_ending && self.outbox.is_empty() {
-                    Action::Continue
-                } else {
-                    self.reset()
-                };
-            }
-            Some(Frame::Trailers) => {}
-            None if self.is_resumable() => {
-                self.is_head_sent = true;
-                let _ = hostcalls::resume_http_response();
-                return Action::Pause;
-            }
-            None if self.has_buffer => return self.push(),
-            None => return Action::Pause,
+    fn stop_relay(&mut self, operations: &mut Vec<Operation>) {
+        if std::mem::take(&mut self.is_relayed) && self.server == ServerProgress::Sending {
+            operations.push(Instruction::Pass.give());
         }
-        self.wants_callback = self.is_ending || !self.outbox.is_empty();
-        Action::Pause
     }
 
-    fn push(&mut self) -> Action {
-        let rest = self.outbox.get(self.written..).unwrap_or_default();
-        let slice = rest.get(..LATE_WRITE_BYTES).unwrap_or(rest);
-        let is_last = slice.len() == rest.len();
-        match (self.has_server_ended, self.is_ending) {
-            (true, true) if !is_last => return self.reset(),
-            (true, false) => return Action::Pause,
-            (false, _) if slice.is_empty() => return Action::Pause,
-            _ => {}
+    /// Answers or resets the stream, after which nothing more is written.
+    fn leave(&mut self, last: Operation, operations: &mut Vec<Operation>) {
+        if std::mem::take(&mut self.is_relayed) {
+            operations.push(Instruction::Pass.give());
         }
-        abi::replace(BODY, slice);
-        let _ = hostcalls::resume_http_response();
-        self.written += slice.len();
-        (self.is_head_sent, self.wants_callback) = (true, !is_last || self.is_resetting);
-        if self.has_server_ended {
-            self.leave();
-        } else if is_last {
-            (self.outbox, self.written) = (Vec::new(), 0);
-        }
-        Action::Pause
+        operations.push(last);
+        self.state = State::Passing;
     }
 }

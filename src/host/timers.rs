@@ -1,53 +1,47 @@
-//! The deadlines of a worker's exchanges, on Envoy's one tick.
+//! Many deadlines, on Envoy's one tick.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use proxy_wasm::hostcalls;
-
-use crate::exchange::Platform;
+use super::calls::Host;
 use crate::state::Millis;
 
 /// Deadlines this close together share one tick.
 const TICK_GRAIN: Millis = 20;
 
+/// Each deadline belongs to a context: a stream's, or the root's for the worker's own upkeep.
 #[derive(Default)]
 pub struct Timers {
-    deadlines: BTreeSet<(Millis, u64)>,
+    deadlines: BTreeSet<(Millis, u32)>,
     tick_at: Option<Millis>,
 }
 
 impl Timers {
-    pub fn add(&mut self, deadline: Millis, exchange: u64, clock: &dyn Platform) {
-        self.deadlines.insert((deadline, exchange));
-        self.arm(deadline, clock);
+    pub fn add(&mut self, deadline: Millis, context: u32, host: &dyn Host) {
+        self.deadlines.insert((deadline, context));
+        self.arm(deadline, host);
     }
 
-    pub fn remove(&mut self, deadline: Millis, exchange: u64) {
-        self.deadlines.remove(&(deadline, exchange));
+    pub fn remove(&mut self, deadline: Millis, context: u32) {
+        self.deadlines.remove(&(deadline, context));
     }
 
-    /// The exchanges whose deadlines have passed.
-    pub fn due(&self, now: Millis) -> Vec<u64> {
-        self.deadlines.range(..(now + 1, 0)).map(|&(_, exchange)| exchange).collect()
-    }
-
-    /// Sets the next tick, after one has been served.
-    pub fn rearm(&mut self, clock: &dyn Platform) {
+    /// Removes the deadlines that have passed, and sets the tick for the next one.
+    pub fn take_due(&mut self, host: &dyn Host) -> BTreeSet<u32> {
+        let later = self.deadlines.split_off(&(host.now() + 1, 0));
+        let due = std::mem::replace(&mut self.deadlines, later);
         self.tick_at = None;
         match self.deadlines.first() {
-            Some(&(deadline, _)) => self.arm(deadline, clock),
-            None => _ = hostcalls::set_tick_period(Duration::ZERO),
+            Some(&(deadline, _)) => self.arm(deadline, host),
+            None => host.set_tick_period(0),
         }
+        due.into_iter().map(|(_, context)| context).collect()
     }
 
-    /// The tick is set for the earliest deadline only, so an idle worker is never woken.
-    fn arm(&mut self, deadline: Millis, clock: &dyn Platform) {
+    fn arm(&mut self, deadline: Millis, host: &dyn Host) {
         let at = deadline.next_multiple_of(TICK_GRAIN);
         if self.tick_at.is_none_or(|armed| at < armed) {
             self.tick_at = Some(at);
-            let delay = at.saturating_sub(clock.now()).max(1);
-            let _ = hostcalls::set_tick_period(Duration::from_millis(delay));
+            host.set_tick_period(at.saturating_sub(host.now()).max(1));
         }
     }
 }

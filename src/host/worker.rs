@@ -4,358 +4,458 @@
 //! stops whichever stream the callback belongs to. So one exchange never runs inside another's
 //! callback: all that passes between them goes through a queue.
 
-use std::collections::{BTreeSet, HashMap};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use std::time::Duration;
 
-use proxy_wasm::hostcalls;
-use proxy_wasm::types::{self, BufferType, MapType};
-
-use super::abi;
-use super::mailbox::{self, Mailbox};
-use super::outer::{Frame, Moment};
-use super::pair::{self, Order};
-use super::request::{self, FlagCheck, Gate, Request};
-use super::response::Response;
-use super::stream::Stream;
+use super::calls::{self, Buffer, Direction, Frame, HeaderMap, Host, Operation, Verdict};
+use super::pair::RelayTarget;
+use super::platform::HostPlatform;
+use super::queue::{LIVENESS_CHECK, Message};
+use super::response::MIN_BUFFER_LIMIT;
+use super::slot::{LIVENESS_TIMEOUT, WorkerSlot};
+use super::stream::{self, Callback, FlagCheck, Stream};
 use super::timers::Timers;
-use crate::config::Role;
-use crate::exchange::{self, Action, Callout, Event, Runtime, Signal, Task};
+use crate::config::{Config, Role};
+use crate::exchange::{self, Action, Callout, CalloutId, Event, Platform, Runtime, Signal, Task};
 use crate::protocol::http;
-use crate::queue::Message;
 use crate::state::process::Process;
 use crate::state::{self, Address, Key, Millis};
 
 const FLAG_CHECK_INTERVAL: Millis = 500;
+const SHUTDOWN_CHECK_INTERVAL: Millis = 200;
+
+/// The gauge of buffered bytes changes with every request, so it is brought up to date this late.
+const GAUGE_DELAY: Millis = 100;
+
+/// Nearly every stream's buffer limit is above this.
+const USUAL_BUFFER_LIMIT: usize = 16_000;
+
+const BUFFER_LIMIT_ADVICE: &str = "Envoy ended a stream that passed its buffer limit. Raise per_connection_buffer_limit_bytes, the HTTP/2 stream window, or the max_request_bytes of an ext_authz or buffer filter; or load the bridge in paired mode";
 
 pub struct Worker {
-    /// First, so that exchanges give back what they hold before the mailbox closes.
-    running: HashMap<u64, Box<Running>>,
+    /// By stream context. It is first, so that exchanges give back what they hold before the slot.
+    running: RefCell<BTreeMap<u32, Box<Running>>>,
     runtime: Rc<Runtime>,
-    root_context: u32,
-    mailbox: Option<Mailbox>,
-    last_exchange: u64,
-    timers: Timers,
-    topics: BTreeSet<(Key, u64)>,
-    /// The SDK drops a callout's reply if the stream that started it is gone, so only the root
-    /// context starts them.
-    unstarted: Vec<(u64, Callout)>,
-    /// The exchange and its id for each of Envoy's tokens.
-    callouts: HashMap<u32, (u64, u32)>,
+    platform: Rc<HostPlatform>,
+    root: u32,
+    slot: OnceCell<WorkerSlot>,
+    /// An exchange's number is this plus its context. It is random, so that a late message for the
+    /// slot's previous holder matches no exchange.
+    first_exchange: u64,
+    timers: RefCell<Timers>,
+    topics: RefCell<BTreeSet<(Key, u32)>>,
+    /// By Envoy's token: the context that waits for the response, if any does.
+    callouts: RefCell<BTreeMap<u32, Option<(u32, CalloutId)>>>,
+    upkeep: RefCell<BTreeMap<Upkeep, Millis>>,
+    /// It drops for good once a stream has shown that its limit is lower.
+    assumed_buffer_limit: Cell<usize>,
     /// A body callback has come while the head was held, so the filter is loaded as it must be.
-    has_flag: bool,
-    was_last_admitted: bool,
+    has_flag: Cell<bool>,
+    was_last_request_mcp: Cell<bool>,
+    is_shutting_down: Cell<bool>,
 }
 
+/// The worker's own timed jobs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Upkeep {
+    PublishGauges,
+    ReclaimFromSilentWorkers,
+    DeleteIdleUpstreamSessions,
+    CheckShutdown,
+}
+
+/// An exchange and its stream. Either may outlive the other.
 struct Running {
     task: Task,
     stream: Option<Stream>,
     deadline: Option<Millis>,
     topics: Vec<Key>,
+    flag_check: Option<FlagCheck>,
+    has_write_queued: bool,
 }
 
 impl Worker {
-    pub fn new(runtime: Rc<Runtime>, root_context: u32) -> Self {
-        Self {
-            running: HashMap::new(),
-            // Random, so that nothing meant for the seat's last holder finds a namesake here.
-            last_exchange: runtime.platform.random_number() >> 16,
-            runtime,
-            root_context,
-            mailbox: None,
-            timers: Timers::default(),
-            topics: BTreeSet::new(),
-            unstarted: Vec::new(),
-            callouts: HashMap::new(),
-            has_flag: false,
-            was_last_admitted: false,
-        }
+    pub fn new(host: Rc<dyn Host>, config: Config, root: u32) -> Self {
+        let platform = HostPlatform::new(host);
+        let worker = Self {
+            running: RefCell::default(),
+            runtime: Runtime::new(config, platform.clone()),
+            first_exchange: platform.random_number() >> 16,
+            platform,
+            root,
+            slot: OnceCell::new(),
+            timers: RefCell::default(),
+            topics: RefCell::default(),
+            callouts: RefCell::default(),
+            upkeep: RefCell::default(),
+            assumed_buffer_limit: Cell::new(USUAL_BUFFER_LIMIT),
+            has_flag: Cell::new(false),
+            was_last_request_mcp: Cell::new(false),
+            is_shutting_down: Cell::new(false),
+        };
+        exchange::prepare(&worker.runtime);
+        worker.schedule(
+            Upkeep::DeleteIdleUpstreamSessions,
+            exchange::reaper_interval(&worker.runtime),
+        );
+        worker
     }
 
-    fn mailbox(&mut self) -> &Mailbox {
-        self.mailbox.get_or_insert_with(|| {
-            let mailbox = Mailbox::open();
-            Process::announce(self.runtime.store(), mailbox.seat, mailbox.queue);
-            mailbox
+    fn host(&self) -> &dyn Host {
+        &*self.platform.host
+    }
+
+    fn slot(&self) -> &WorkerSlot {
+        self.slot.get_or_init(|| {
+            let slot = WorkerSlot::claim(&self.platform);
+            Process::announce(self.host(), slot.id.slot, slot.queue);
+            self.runtime.budget.attach(slot.id);
+            self.schedule(Upkeep::ReclaimFromSilentWorkers, LIVENESS_TIMEOUT);
+            slot
         })
     }
 
-    /// Starts the exchange for a new request, if it needs one.
-    pub fn admit(&mut self, context: u32, has_body: bool) -> Option<u64> {
-        // Like traffic comes together, so the one host call that is likely to be enough goes first.
-        if !self.was_last_admitted && !self.has_endpoint_path() {
-            return None;
+    pub fn on_frame(&self, context: u32, direction: Direction, frame: Frame) -> Verdict {
+        if let (Direction::Request, Frame::Head { end }) = (direction, frame) {
+            self.admit(context, !end);
         }
-        self.was_last_admitted = false;
-        let headers = abi::headers(MapType::HttpRequestHeaders);
-        let &Mailbox { seat, queue } = self.mailbox();
-        self.last_exchange += 1;
-        let exchange = self.last_exchange;
-        let (is_outer, hold) =
-            (self.runtime.config.role == Role::Outer, Order::Hold { queue, exchange });
-        let is_paired = has_body && is_outer;
-        let gate = if is_paired {
-            Gate::Inner { hold, holder: None }
-        } else {
-            Gate::Own { buffered: 0, is_padded: false }
-        };
-        let request = Request {
-            gate,
-            owes_order: is_paired && pair::always_has_order(&headers),
-            forward: None,
-            is_forwarded: false,
-        };
-        let flag_check = (has_body && !is_paired && !self.has_flag)
-            .then(|| FlagCheck::begin(headers.content_length() == Some(0)));
-        let task = exchange::start(&self.runtime, Address { seat, exchange }, headers, has_body)?;
-        self.was_last_admitted = true;
-        let stream = Stream {
-            context,
-            request,
-            response: Response::default(),
-            relay_order: is_outer.then_some(hold),
-            flag_check,
-            is_answered: false,
-            has_callback_queued: false,
-        };
-        self.running.insert(
-            exchange,
-            Box::new(Running { task, stream: Some(stream), deadline: None, topics: Vec::new() }),
-        );
-        Some(exchange)
-    }
-
-    fn has_endpoint_path(&self) -> bool {
-        let target = hostcalls::get_map_value_bytes(MapType::HttpRequestHeaders, http::PATH);
-        let target = target.ok().flatten().unwrap_or_default();
-        self.runtime.config.may_be_endpoint(&String::from_utf8_lossy(&target))
-    }
-
-    pub fn on_frame(&mut self, exchange: u64, moment: Moment) -> types::Action {
-        let Some(mut running) = self.running.remove(&exchange) else {
-            return types::Action::Continue;
-        };
-        let event = running.stream.as_mut().and_then(|stream| match moment {
-            Moment::Request(_) if stream.is_answered => None,
-            Moment::Request(frame) => {
-                if !matches!(frame, Frame::Head { .. })
-                    && stream.flag_check.take().is_some()
-                    && !stream.request.is_forwarded
-                {
-                    self.has_flag = true;
+        self.run(context, Callback::Stream(direction, frame), |running| {
+            let stream = running.stream.as_mut()?;
+            if direction == Direction::Response {
+                if stream.is_request_held() {
+                    // Envoy or an earlier filter has answered in the exchange's place.
+                    return self.close(running);
                 }
-                stream.request.read(frame)
+                if matches!(frame, Frame::Head { .. }) && std::mem::take(&mut stream.has_buffered) {
+                    self.check_buffer_limit(&running.task);
+                }
+            } else if !matches!(frame, Frame::Head { .. }) && running.flag_check.take().is_some() {
+                self.has_flag.set(true);
             }
-            Moment::Response(frame) => stream.response.read(frame),
-            Moment::Later => None,
-        });
-        if let (Moment::Response(_), Some(stream)) = (moment, &running.stream)
-            && !stream.request.is_forwarded
-        {
-            // Envoy or an earlier filter has answered in the exchange's place.
-            running.stream = None;
-            return self.run(exchange, running, Some(Event::Closed), moment);
-        }
-        self.run(exchange, running, event, moment)
+            stream.read(self.host(), direction, frame)
+        })
     }
 
-    pub fn on_closed(&mut self, exchange: u64) {
-        if let Some(mut running) = self.running.remove(&exchange) {
-            running.stream = None;
-            self.run(exchange, running, Some(Event::Closed), Moment::Response(Frame::Trailers));
-        }
+    pub fn on_stream_closed(&self, context: u32) {
+        self.run(context, Callback::Root, |running| self.close(running));
     }
 
-    pub fn on_tick(&mut self) {
-        for exchange in self.timers.due(self.runtime.platform.now()) {
-            self.wake(exchange, |stream| {
-                match stream
-                    .and_then(|stream| stream.flag_check.take_if(|check| check.has_body_arrived()))
-                {
-                    Some(_) => Some(Event::Misconfigured(request::NO_FLAG)),
+    pub fn on_tick(&self) {
+        let due = self.timers.borrow_mut().take_due(self.host());
+        for context in due {
+            if context == self.root {
+                self.do_upkeep();
+                continue;
+            }
+            self.wake(context, |running| {
+                running.deadline = None;
+                match running.flag_check.take_if(|check| check.has_body_arrived(self.host())) {
+                    Some(_) => Some(Event::Misconfigured(stream::NO_FLAG)),
                     None => Some(Event::Wake),
                 }
             });
         }
-        self.timers.rearm(&*self.runtime.platform);
     }
 
-    pub fn on_message(&mut self, message: &[u8]) {
-        match state::decode(message) {
-            Some(Message::Signal { exchange, signal }) => self.signal(exchange, signal),
+    pub fn on_message(&self, message: Vec<u8>) {
+        if message == LIVENESS_CHECK {
+            self.runtime.budget.publish();
+            return Process::announce(self.host(), self.slot().id.slot, self.slot().queue);
+        }
+        match state::decode(&message) {
+            Some(Message::Signal { signal: Signal::GiveWay { resource, group }, .. }) => {
+                self.runtime.budget.revoke_from(resource, group);
+                self.serve_budget();
+            }
+            Some(Message::Signal { exchange, signal }) => {
+                drop(message);
+                self.deliver(self.context_of(exchange), signal);
+            }
             Some(Message::Published { topic, signal }) => {
-                let members: Vec<u64> = self
-                    .topics
-                    .range((topic, 0)..=(topic, u64::MAX))
-                    .map(|&(_, exchange)| exchange)
-                    .collect();
-                members.into_iter().for_each(|exchange| self.signal(exchange, signal.clone()));
+                let topics = self.topics.borrow();
+                let members: Vec<_> =
+                    topics.range((topic, 0)..=(topic, u32::MAX)).copied().collect();
+                drop(topics);
+                for (_, context) in members {
+                    self.deliver(context, signal.clone());
+                }
             }
             Some(Message::Chunk { exchange, bytes, end }) => {
-                self.wake(exchange, |stream| Some(stream?.response.read_relayed(bytes, end)))
+                self.wake(self.context_of(exchange), |running| {
+                    let response = &mut running.stream.as_mut()?.response;
+                    if end {
+                        response.note_end();
+                    }
+                    Some(Event::ResponseBody { chunk: bytes.to_vec(), end })
+                });
             }
-            Some(Message::Write { exchange }) => self.wake(exchange, |stream| {
-                stream?.has_callback_queued = false;
+            Some(Message::Write { exchange }) => self.wake(self.context_of(exchange), |running| {
+                running.has_write_queued = false;
                 None
             }),
-            Some(Message::StartCallouts) => self.start_callouts(),
-            None => {}
+            Some(Message::StartCallouts) | None => {}
         }
     }
 
-    pub fn on_callout_reply(&mut self, token: u32, has_head: bool, size: usize) {
-        let Some((exchange, id)) = self.callouts.remove(&token) else { return };
-        let is_wanted = id != 0
-            && has_head
-            && size <= self.runtime.config.limits.max_body_bytes.saturating_mul(2);
-        let reply = is_wanted.then(|| {
-            (
-                abi::headers(MapType::HttpCallResponseHeaders),
-                abi::read(BufferType::HttpCallResponseBody, 0, size),
-            )
+    pub fn on_callout_response(&self, token: u32, body_size: Option<usize>) {
+        let waiting = self.callouts.borrow_mut().remove(&token);
+        let Some((context, id)) = waiting.flatten() else { return };
+        // An event stream may hold notifications besides its response.
+        let most = self.runtime.config.limits.max_body_bytes.saturating_mul(2);
+        let response = body_size.filter(|&size| size <= most).map(|size| {
+            let host = self.host();
+            (host.headers(HeaderMap::CalloutResponse), host.read(Buffer::CalloutResponse, size))
         });
-        if id != 0 {
-            self.wake(exchange, |_| Some(Event::CalloutReply { id, reply }));
-        }
+        self.wake(context, |_| Some(Event::CalloutResponse { id, response }));
     }
 
-    fn signal(&mut self, exchange: u64, signal: Signal) {
-        if self.running.get(&exchange).is_some_and(|running| !running.task.is_finished()) {
-            self.wake(exchange, |_| Some(Event::Signal(signal)));
-        } else if let Some(Action::Send(to, receipt)) = signal.bounce() {
-            self.send(to, receipt);
+    /// Envoy would cancel the callouts of a deleted context, such as the DELETE of a session whose
+    /// request has just ended. So the worker stays until it has nothing left to do.
+    pub fn begin_shutdown(&self) {
+        self.is_shutting_down.set(true);
+        self.schedule(Upkeep::CheckShutdown, SHUTDOWN_CHECK_INTERVAL);
+    }
+
+    pub fn is_shut_down(&self) -> bool {
+        self.is_shutting_down.get()
+            && self.callouts.borrow().is_empty()
+            && self.running.borrow().is_empty()
+    }
+
+    /// Starts the exchange for a new request, if it needs one.
+    fn admit(&self, context: u32, has_body: bool) {
+        let (host, config) = (self.host(), &self.runtime.config);
+        let map = HeaderMap::Stream(Direction::Request);
+        // Like traffic comes together, so the one host call that is likely to be enough goes first.
+        if !self.was_last_request_mcp.replace(false) {
+            let target = host.header(map, http::PATH).unwrap_or_default();
+            if !config.may_be_endpoint(&String::from_utf8_lossy(&target)) {
+                return;
+            }
+        }
+        let (head, slot) = (host.headers(map), self.slot());
+        let exchange = self.first_exchange + u64::from(context);
+        let is_paired = config.role == Role::Outer;
+        let relay_target = is_paired.then_some(RelayTarget { queue: slot.queue, exchange });
+        let stream = Stream::new(&head, has_body, relay_target);
+        let is_body_empty = head.content_length() == Some(0);
+        let address = Address { slot: slot.id.slot, exchange };
+        let Some(task) = exchange::start(&self.runtime, address, head, has_body) else { return };
+        self.was_last_request_mcp.set(true);
+        let needs_check = has_body && !is_paired && !self.has_flag.get();
+        let running = Running {
+            task,
+            stream: Some(stream),
+            deadline: None,
+            topics: Vec::new(),
+            flag_check: needs_check.then(|| FlagCheck::begin(host, is_body_empty)),
+            has_write_queued: false,
+        };
+        self.running.borrow_mut().insert(context, Box::new(running));
+    }
+
+    /// No stream has context zero.
+    fn context_of(&self, exchange: u64) -> u32 {
+        u32::try_from(exchange.wrapping_sub(self.first_exchange)).unwrap_or(0)
+    }
+
+    fn close(&self, running: &mut Running) -> Option<Event> {
+        let stream = running.stream.take()?;
+        let was_cut_short = stream.has_buffered && self.check_buffer_limit(&running.task);
+        Some(Event::Closed { was_cut_short })
+    }
+
+    /// Says whether Envoy has failed the stream for its buffer limit, and if so tells the operator.
+    fn check_buffer_limit(&self, task: &Task) -> bool {
+        let has_passed = self.platform.has_passed_buffer_limit();
+        if has_passed {
+            self.assumed_buffer_limit.set(MIN_BUFFER_LIMIT);
+            task.report_refusal("buffer_limit", BUFFER_LIMIT_ADVICE);
+        }
+        has_passed
+    }
+
+    fn deliver(&self, context: u32, signal: Signal) {
+        let is_running = |running: &Running| !running.task.is_finished();
+        if self.running.borrow().get(&context).is_some_and(|running| is_running(running)) {
+            self.wake(context, |_| Some(Event::Signal(signal)));
+        } else if let Some((sender, receipt)) = signal.bounce() {
+            self.send(sender, receipt);
         }
     }
 
     /// Runs an exchange from a callback of the root context.
-    fn wake(&mut self, exchange: u64, event: impl FnOnce(Option<&mut Stream>) -> Option<Event>) {
-        let Some(mut running) = self.running.remove(&exchange) else { return };
-        let context = running.stream.as_ref().map_or(self.root_context, |stream| stream.context);
-        if hostcalls::set_effective_context(context).is_err() {
-            running.stream = None;
-        }
-        let event = event(running.stream.as_mut());
-        self.run(exchange, running, event, Moment::Later);
+    fn wake(&self, context: u32, event: impl FnOnce(&mut Running) -> Option<Event>) {
+        self.run(context, Callback::Root, |running| {
+            if running.stream.is_none() || !self.host().select_context(context) {
+                running.stream = None;
+                self.host().select_context(self.root);
+            }
+            event(running)
+        });
     }
 
     fn run(
-        &mut self,
-        exchange: u64,
-        mut running: Box<Running>,
-        event: Option<Event>,
-        moment: Moment,
-    ) -> types::Action {
-        if let Some(event) = event.filter(|_| !running.task.is_finished()) {
-            for action in running.task.handle(event) {
-                self.perform(exchange, &mut running, action);
-            }
+        &self,
+        context: u32,
+        callback: Callback,
+        event: impl FnOnce(&mut Running) -> Option<Event>,
+    ) -> Verdict {
+        let mut all = self.running.borrow_mut();
+        let Some(running) = all.get_mut(&context) else { return Verdict::Continue };
+        let event = event(running);
+        let (operations, verdict) = self.step(context, running, callback, event);
+        if running.task.is_finished() && running.stream.is_none() {
+            all.remove(&context);
         }
-        let action =
-            running.stream.as_mut().map_or(types::Action::Continue, |stream| stream.settle(moment));
-        if let Some(stream) = running
-            .stream
-            .as_mut()
-            .filter(|stream| stream.response.wants_callback && !stream.has_callback_queued)
-        {
-            stream.has_callback_queued = true;
-            mailbox::send(self.mailbox().queue, &Message::Write { exchange });
-        }
-        self.keep(exchange, running);
-        action
+        // A write can re-enter the VM, so nothing may be borrowed while the operations are made.
+        drop(all);
+        self.serve_budget();
+        let is_open =
+            || self.running.borrow().get(&context).is_some_and(|running| running.stream.is_some());
+        if calls::perform(self.host(), operations, &is_open) { verdict } else { Verdict::Discard }
     }
 
-    fn perform(&mut self, exchange: u64, running: &mut Running, action: Action) {
-        match (action, &mut running.stream) {
-            (Action::Callout(callout), _) => {
-                if self.unstarted.is_empty() {
-                    mailbox::send(self.mailbox().queue, &Message::StartCallouts);
+    fn step(
+        &self,
+        context: u32,
+        running: &mut Running,
+        callback: Callback,
+        mut event: Option<Event>,
+    ) -> (Vec<Operation>, Verdict) {
+        while let Some(next) = event.take() {
+            let limit = self.assumed_buffer_limit.get();
+            let room = running.stream.as_ref().map_or(0, |own| own.response.last_write_room(limit));
+            for action in running.task.handle(next, room) {
+                event = self.perform(context, running, action).or(event);
+            }
+        }
+        let mut outcome = (Vec::new(), Verdict::Continue);
+        let mut unwritten_bytes = 0;
+        if let Some(stream) = &mut running.stream {
+            outcome = stream.advance(callback);
+            unwritten_bytes = stream.response.unwritten_bytes();
+            if stream.response.wants_callback() && !running.has_write_queued {
+                running.has_write_queued = true;
+                let write = Message::Write { exchange: self.first_exchange + u64::from(context) };
+                self.host().enqueue(self.slot().queue, &state::encode(&write));
+            }
+        }
+        running.task.charge_unwritten(unwritten_bytes);
+        self.update_deadline(context, running);
+        outcome
+    }
+
+    /// Returns an event that the action has caused at once.
+    fn perform(&self, context: u32, running: &mut Running, action: Action) -> Option<Event> {
+        match action {
+            Action::Stream(action) => running.stream.as_mut()?.apply(action),
+            Action::Callout { callout, id } => {
+                let is_started = self.start_callout(&callout, id.map(|id| (context, id)));
+                return id
+                    .filter(|_| !is_started)
+                    .map(|id| Event::CalloutResponse { id, response: None });
+            }
+            Action::Subscribe(topic) => {
+                if self.topics.borrow_mut().insert((topic, context)) {
+                    running.topics.push(topic);
                 }
-                self.unstarted.push((exchange, callout));
             }
-            (Action::Join(topic), _) => {
-                self.topics.insert((topic, exchange));
-                running.topics.push(topic);
-            }
-            (Action::Publish(topic, signal), _) => {
-                let message = Message::Published { topic, signal };
-                Process::load(self.runtime.store())
-                    .queues()
-                    .for_each(|queue| mailbox::send(queue, &message));
-            }
-            (Action::Send(to, signal), _) => self.send(to, signal),
-            (action, Some(stream)) => stream.apply(action),
-            (_, None) => {}
-        }
-    }
-
-    /// An address may come from a client, so only a seat of the bridge's own is ever written to.
-    fn send(&mut self, to: Address, signal: Signal) {
-        match Process::load(self.runtime.store()).queue(to.seat) {
-            Some(queue) => mailbox::send(queue, &Message::Signal { exchange: to.exchange, signal }),
-            None => {
-                if let Some(Action::Send(back, receipt)) = signal.bounce() {
-                    self.send(back, receipt);
+            Action::Publish(topic, signal) => {
+                let message = state::encode(&Message::Published { topic, signal });
+                for queue in Process::load(self.host()).queues() {
+                    self.host().enqueue(queue, &message);
                 }
             }
+            Action::Send(to, signal) => self.send(to, signal),
+        }
+        None
+    }
+
+    fn start_callout(&self, callout: &Callout, waiting: Option<(u32, CalloutId)>) -> bool {
+        let Some(token) = self.host().dispatch_http_call(callout) else { return false };
+        self.callouts.borrow_mut().insert(token, waiting);
+        true
+    }
+
+    /// An address may come from a client, so only a queue of the bridge's own is ever written to.
+    fn send(&self, to: Address, signal: Signal) {
+        if let Some(queue) = Process::load(self.host()).queue(to.slot) {
+            let message = Message::Signal { exchange: to.exchange, signal };
+            self.host().enqueue(queue, &state::encode(&message));
+        } else if let Some((sender, receipt)) = signal.bounce() {
+            self.send(sender, receipt);
         }
     }
 
-    fn start_callouts(&mut self) {
-        for (exchange, Callout { id, cluster, headers, body, timeout }) in
-            std::mem::take(&mut self.unstarted)
-        {
-            let headers = headers
-                .iter()
-                .filter_map(|(name, value)| Some((name, str::from_utf8(value).ok()?)))
-                .collect();
-            match hostcalls::dispatch_http_call(
-                &cluster,
-                headers,
-                Some(body.as_bytes()),
-                Vec::new(),
-                Duration::from_millis(timeout),
-            ) {
-                Ok(token) => _ = self.callouts.insert(token, (exchange, id)),
-                Err(_) if id == 0 => {}
-                Err(_) => self.wake(exchange, |_| Some(Event::CalloutReply { id, reply: None })),
-            }
+    fn update_deadline(&self, context: u32, running: &mut Running) {
+        if !running.stream.as_ref().is_some_and(Stream::is_request_held) {
+            running.flag_check = None;
         }
-    }
-
-    /// Puts an exchange back with its deadline, unless nothing is left of it.
-    fn keep(&mut self, exchange: u64, mut running: Box<Running>) {
-        let is_finished = running.task.is_finished();
-        let checks_flag = running
-            .stream
-            .as_ref()
-            .is_some_and(|stream| stream.flag_check.is_some() && !stream.request.is_forwarded);
-        let deadline = match running.task.deadline() {
-            _ if is_finished => None,
-            Some(deadline) if checks_flag => {
-                Some(deadline.min(self.runtime.platform.now() + FLAG_CHECK_INTERVAL))
-            }
-            deadline => deadline,
-        };
+        let mut deadline = running.task.deadline();
+        if let (Some(own), Some(_)) = (deadline, &running.flag_check) {
+            deadline = Some(own.min(self.host().now() + FLAG_CHECK_INTERVAL));
+        }
         if deadline != running.deadline {
+            let mut timers = self.timers.borrow_mut();
             if let Some(old) = std::mem::replace(&mut running.deadline, deadline) {
-                self.timers.remove(old, exchange);
+                timers.remove(old, context);
             }
             if let Some(new) = deadline {
-                self.timers.add(new, exchange, &*self.runtime.platform);
+                timers.add(new, context, self.host());
             }
         }
-        if is_finished {
-            for topic in running.topics.drain(..) {
-                self.topics.remove(&(topic, exchange));
+        if running.task.is_finished() {
+            for topic in std::mem::take(&mut running.topics) {
+                self.topics.borrow_mut().remove(&(topic, context));
             }
         }
-        if !is_finished
-            || running
-                .stream
-                .as_ref()
-                .is_some_and(|stream| !stream.response.is_passing() || !stream.request.is_forwarded)
-        {
-            self.running.insert(exchange, running);
+    }
+
+    /// Sends the budget's signals, and has its gauge brought up to date soon.
+    fn serve_budget(&self) {
+        for (to, signal) in self.runtime.budget.take_signals() {
+            self.send(to, signal);
         }
+        if self.runtime.budget.has_unpublished_bytes() {
+            self.schedule(Upkeep::PublishGauges, GAUGE_DELAY);
+        }
+    }
+
+    /// Does nothing if the job is scheduled already.
+    fn schedule(&self, job: Upkeep, delay: Millis) {
+        self.upkeep.borrow_mut().entry(job).or_insert_with(|| {
+            let due = self.host().now() + delay;
+            self.timers.borrow_mut().add(due, self.root, self.host());
+            due
+        });
+    }
+
+    fn do_upkeep(&self) {
+        self.host().select_context(self.root);
+        let now = self.host().now();
+        let due: Vec<_> = self.upkeep.borrow_mut().extract_if(.., |_, due| *due <= now).collect();
+        for (job, _) in due {
+            match job {
+                Upkeep::PublishGauges => self.runtime.budget.publish(),
+                Upkeep::ReclaimFromSilentWorkers => self.slot().reclaim_from_silent(),
+                Upkeep::DeleteIdleUpstreamSessions => {
+                    let (deletions, delay) = exchange::reap_idle_sessions(&self.runtime);
+                    for deletion in &deletions {
+                        self.start_callout(deletion, None);
+                    }
+                    self.schedule(job, delay);
+                }
+                Upkeep::CheckShutdown => self.schedule(job, SHUTDOWN_CHECK_INTERVAL),
+            }
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.running.get_mut().clear();
+        self.runtime.budget.publish();
     }
 }

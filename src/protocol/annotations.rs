@@ -1,11 +1,12 @@
 //! `x-mcp-header`: the arguments of a tool that are mirrored into headers.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
-use super::json::Json;
+use super::json::{Json, Text};
 use super::{http, schema};
 
 const KEYWORD: &str = "x-mcp-header";
@@ -15,7 +16,7 @@ const MAX_ANNOTATIONS: usize = 64;
 
 /// Each annotation keeps its own copy of its path.
 const MAX_PATH_DEPTH: usize = 16;
-const MAX_PATH_BYTES: usize = 256;
+pub const MAX_PATH_BYTES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Annotation {
@@ -23,6 +24,36 @@ pub struct Annotation {
     pub name: String,
     /// The chain of property names that leads to the argument.
     pub path: Vec<String>,
+    /// The tool cache stores it as an extension.
+    #[serde(skip)]
+    pub argument_type: ArgumentType,
+}
+
+/// Some servers convert an argument to its declared type after they have compared its header.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ArgumentType {
+    /// A string, or a choice of types: nothing is converted.
+    #[default]
+    Any,
+    Integer,
+    Boolean,
+}
+
+impl ArgumentType {
+    /// `None` unless every type is primitive. A list may add `null`, for which no header is sent.
+    fn of(types: Json<'_>) -> Option<Self> {
+        let mut found = None;
+        for name in types.items().chain(types.is_string().then_some(types)) {
+            let named = match name.position_in(&["null", "string", "integer", "boolean"])? {
+                0 => continue,
+                1 => Self::Any,
+                2 => Self::Integer,
+                _ => Self::Boolean,
+            };
+            found = Some(if found.is_none_or(|other| other == named) { named } else { Self::Any });
+        }
+        found
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -56,65 +87,93 @@ pub fn may_hold_any(json: Json<'_>) -> bool {
 }
 
 pub fn of_input_schema(input_schema: Json<'_>) -> Annotations {
-    let mut found = Ok(Vec::new());
+    Ok(survey(input_schema, Some(Vec::new()))?.unwrap_or_default())
+}
+
+/// The verdict of [`of_input_schema`], without a copy of each path.
+pub fn validate(input_schema: Json<'_>) -> Result<(), InvalidAnnotation> {
+    survey(input_schema, None).map(drop)
+}
+
+fn survey(
+    input_schema: Json<'_>,
+    kept: Option<Vec<Annotation>>,
+) -> Result<Option<Vec<Annotation>>, InvalidAnnotation> {
+    let mut survey = Survey { path: Vec::new(), names: Vec::new(), kept };
     if may_hold_any(input_schema) {
-        collect(input_schema, Some(&mut Vec::new()), &mut found);
+        survey.visit(input_schema, true)?;
     }
-    found
+    Ok(survey.kept)
 }
 
-/// `path` is `None` below any keyword but `properties`.
-fn collect(schema: Json<'_>, mut path: Option<&mut Vec<String>>, found: &mut Annotations) {
-    for keyword in schema.members() {
-        if keyword.key == KEYWORD {
-            if let Ok(annotations) = found {
-                match annotation(schema, keyword.value, path.as_deref(), annotations) {
-                    Ok(annotation) => annotations.push(annotation),
-                    Err(invalid) => *found = Err(invalid),
+struct Survey<'a> {
+    /// The properties that lead to the schema in hand.
+    path: Vec<Text<'a>>,
+    /// The names so far, each after a checksum that is the same in any letter case.
+    names: Vec<(u32, Cow<'a, str>)>,
+    kept: Option<Vec<Annotation>>,
+}
+
+impl<'a> Survey<'a> {
+    /// A schema is reachable below no keyword but `properties`.
+    fn visit(&mut self, schema: Json<'a>, is_reachable: bool) -> Result<(), InvalidAnnotation> {
+        let mut argument_type = None;
+        for keyword in schema.members() {
+            if keyword.key == KEYWORD {
+                if !is_reachable || self.path.is_empty() {
+                    return Err(InvalidAnnotation::Unreachable);
                 }
+                argument_type = Some(self.add(schema, keyword.value, argument_type)?);
+                continue;
             }
-            continue;
+            let mut verdict = Ok(());
+            schema::subschemas(&keyword, &mut |name, subschema| match name {
+                _ if verdict.is_err() => {}
+                Some(name) if is_reachable && keyword.key == "properties" => {
+                    self.path.push(name);
+                    verdict = self.visit(subschema, true);
+                    self.path.pop();
+                }
+                _ => verdict = self.visit(subschema, false),
+            });
+            verdict?;
         }
-        schema::subschemas(&keyword, &mut |name, subschema| match (&mut path, name) {
-            (Some(path), Some(name)) if keyword.key == "properties" => {
-                path.push(name.to_owned());
-                collect(subschema, Some(path), found);
-                path.pop();
-            }
-            _ => collect(subschema, None, found),
-        });
+        Ok(())
     }
-}
 
-fn annotation(
-    schema: Json<'_>,
-    value: Json<'_>,
-    path: Option<&Vec<String>>,
-    earlier: &[Annotation],
-) -> Result<Annotation, InvalidAnnotation> {
-    let path = path.filter(|path| !path.is_empty()).ok_or(InvalidAnnotation::Unreachable)?;
-    let name = value.as_str().filter(|name| http::is_token(name));
-    let name = name.ok_or(InvalidAnnotation::NotAToken)?.to_ascii_lowercase();
-    if !schema.get("type").is_some_and(is_primitive) {
-        Err(InvalidAnnotation::NotPrimitive)
-    } else if earlier.iter().any(|other| other.name == name) {
-        Err(InvalidAnnotation::Repeated)
-    } else if earlier.len() == MAX_ANNOTATIONS {
-        Err(InvalidAnnotation::TooMany)
-    } else if path.len() > MAX_PATH_DEPTH
-        || path.iter().map(String::len).sum::<usize>() > MAX_PATH_BYTES
-    {
-        Err(InvalidAnnotation::TooLong)
-    } else {
-        Ok(Annotation { name, path: path.clone() })
+    /// A schema may repeat the keyword. Its type and path are read only the first time, when
+    /// `known_type` is `None`.
+    fn add(
+        &mut self,
+        schema: Json<'a>,
+        value: Json<'a>,
+        known_type: Option<ArgumentType>,
+    ) -> Result<ArgumentType, InvalidAnnotation> {
+        let name = value.as_str().filter(|name| http::is_token(name));
+        let name = name.ok_or(InvalidAnnotation::NotAToken)?;
+        let mix = |sum: u32, byte: u8| sum.wrapping_mul(131).wrapping_add(u32::from(byte | 0x20));
+        let checksum = name.bytes().take(64).fold(0, mix);
+        let path = || self.path.iter().map(|name| name.to_cow());
+        let argument_type = known_type.or_else(|| ArgumentType::of(schema.get("type")?));
+        let argument_type = argument_type.ok_or(InvalidAnnotation::NotPrimitive)?;
+        if self.names.iter().any(|other| other.0 == checksum && other.1.eq_ignore_ascii_case(&name))
+        {
+            return Err(InvalidAnnotation::Repeated);
+        }
+        if self.names.len() == MAX_ANNOTATIONS {
+            return Err(InvalidAnnotation::TooMany);
+        }
+        if known_type.is_none()
+            && (self.path.len() > MAX_PATH_DEPTH
+                || path().map(|name| name.len()).sum::<usize>() > MAX_PATH_BYTES)
+        {
+            return Err(InvalidAnnotation::TooLong);
+        }
+        if let Some(kept) = &mut self.kept {
+            let path = path().map(Cow::into_owned).collect();
+            kept.push(Annotation { name: name.to_ascii_lowercase(), path, argument_type });
+        }
+        self.names.push((checksum, name));
+        Ok(argument_type)
     }
-}
-
-/// A list of types may add `null`, for which the header is left out.
-fn is_primitive(types: Json<'_>) -> bool {
-    let is_one =
-        |name: Json<'_>| ["string", "integer", "boolean"].iter().any(|one| name.is_str(one));
-    is_one(types)
-        || (types.items().any(is_one)
-            && types.items().all(|name| is_one(name) || name.is_str("null")))
 }

@@ -15,6 +15,8 @@ pub const CONTENT_ENCODING: &str = "content-encoding";
 pub const CONTENT_LENGTH: &str = "content-length";
 pub const CONTENT_TYPE: &str = "content-type";
 pub const TRANSFER_ENCODING: &str = "transfer-encoding";
+pub const EXPECT: &str = "expect";
+pub const UPGRADE: &str = "upgrade";
 pub const ORIGIN: &str = "origin";
 pub const LAST_EVENT_ID: &str = "last-event-id";
 pub const SESSION_ID: &str = "mcp-session-id";
@@ -149,6 +151,15 @@ impl Headers {
         !self.all(name).eq(value.as_deref().map(str::as_bytes))
     }
 
+    /// Less what describes one message or one hop, and so must not be copied to another.
+    pub fn without_framing(&self) -> Self {
+        self.filtered(|name| !is_framing(name))
+    }
+
+    pub fn expects_continue(&self) -> bool {
+        self.get(EXPECT).is_some_and(|value| value.eq_ignore_ascii_case(b"100-continue"))
+    }
+
     pub fn status(&self) -> u16 {
         self.text(STATUS).and_then(|status| status.parse().ok()).unwrap_or_default()
     }
@@ -206,16 +217,8 @@ fn is_media_type(value: &[u8], media_type: &str) -> bool {
 pub fn is_framing(name: &str) -> bool {
     name.starts_with(':')
         || name.starts_with("x-envoy-")
-        || [
-            CONTENT_LENGTH,
-            TRANSFER_ENCODING,
-            "connection",
-            "keep-alive",
-            "te",
-            "upgrade",
-            "expect",
-        ]
-        .contains(&name)
+        || [CONTENT_LENGTH, TRANSFER_ENCODING, "connection", "keep-alive", "te", UPGRADE, EXPECT]
+            .contains(&name)
 }
 
 /// A request target's path and its query.

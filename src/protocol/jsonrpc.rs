@@ -98,6 +98,8 @@ impl Response<'_> {
         match present(self.id) {
             None => self.outcome.is_err(),
             Some(own) if own.raw() == id => true,
+            // No spelling of an id is more than six times as long as another.
+            Some(own) if own.is_string() && own.raw().len() > 6 * id.len() => false,
             // A JavaScript server rounds a 64-bit id.
             Some(own) if own.is_number() => own.as_f64() == id.parse().ok(),
             Some(own) => id_key(own.raw()) == id_key(id),
@@ -130,12 +132,14 @@ pub fn id_key(id: &str) -> Cow<'_, str> {
 }
 
 fn message(id: Option<&str>, members: &[(&str, &str)]) -> String {
-    let mut message = Pieces::default();
-    message.member("jsonrpc", "\"2.0\"");
-    for (key, raw) in id.map(|id| ("id", id)).iter().chain(members) {
+    let id = id.map(|id| ("id", id));
+    let members = [("jsonrpc", "\"2.0\"")].into_iter().chain(id).chain(members.iter().copied());
+    let bytes: usize = members.clone().map(|(key, raw)| key.len() + raw.len() + 4).sum();
+    let mut message = Pieces::with_capacity(bytes + 1);
+    for (key, raw) in members {
         message.member(key, raw);
     }
-    message.object()
+    message.into_object()
 }
 
 /// Here and below, ids, parameters and results are serialised JSON.

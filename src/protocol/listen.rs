@@ -60,10 +60,11 @@ impl Filter {
     /// The filter of a listen request or of its acknowledgement, cut off after `max_uris`.
     pub fn of(request: &Request<'_>, max_uris: usize) -> Option<Self> {
         let filter = request.param("notifications").filter(|filter| filter.is_object())?;
-        let uris = filter.get(RESOURCES).into_iter().flat_map(Json::items).filter_map(Json::as_str);
+        let [(_, a, _), (_, b, _), (_, c, _)] = LISTS;
+        let [uris, lists @ ..] = filter.pick([RESOURCES, a, b, c]);
+        let uris = uris.into_iter().flat_map(Json::items).filter_map(Json::as_str);
         Some(Self {
-            lists: LISTS
-                .map(|(_, field, _)| filter.get(field).and_then(Json::as_bool) == Some(true)),
+            lists: lists.map(|field| field.and_then(Json::as_bool) == Some(true)),
             uris: uris.take(max_uris).map(String::from).collect(),
         })
     }

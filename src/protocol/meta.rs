@@ -39,7 +39,7 @@ impl LogLevel {
     pub const MOST_VERBOSE: Self = Self(0);
 
     pub fn parse(level: Json<'_>) -> Option<Self> {
-        Self::NAMES.iter().position(|name| level.is_str(name)).map(Self)
+        level.position_in(&Self::NAMES).map(Self)
     }
 
     pub fn as_str(self) -> &'static str {

@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::annotations::Annotation;
+use super::annotations::{Annotation, ArgumentType};
+use super::arguments::{self, Argument};
 use super::error::{HEADER_MISMATCH, RpcError};
 use super::http::{self, HeaderEdit, Headers};
-use super::json::{Json, Repeated};
 use super::jsonrpc::Request;
+use super::method::Method;
 
 pub const METHOD: &str = "mcp-method";
 pub const NAME: &str = "mcp-name";
@@ -52,23 +53,6 @@ pub fn decode(header: &[u8]) -> Option<Cow<'_, str>> {
     }
 }
 
-/// For a request whose server checks the headers against the body: gives a value that is encoded
-/// needlessly, or sent twice, the one spelling that policy matches on.
-pub fn respellings(headers: &Headers) -> Vec<HeaderEdit> {
-    let respell = |(name, value): (&str, &[u8])| {
-        let is_odd =
-            value.starts_with(SENTINEL_PREFIX.as_bytes()) || headers.all(name).nth(1).is_some();
-        let text = decode(value).filter(|text| is_odd && !text.is_empty())?;
-        let edit = http::set(name.to_owned(), encode(&text));
-        headers.differs(&edit).then_some(edit)
-    };
-    headers
-        .iter()
-        .filter(|(name, _)| is_mirror(name) && *name != METHOD)
-        .filter_map(respell)
-        .collect()
-}
-
 /// What each mirror header must say of one request.
 #[derive(Debug)]
 pub struct Mirror<'a>(Vec<Mirrored<'a>>);
@@ -86,7 +70,7 @@ impl<'a> Mirror<'a> {
     /// `Mcp-Method` and `Mcp-Name`.
     pub fn of(request: &Request<'a>) -> Result<Self, RpcError> {
         let method = request.method_name.clone();
-        if !is_plain(&method) || method.is_empty() {
+        if method.len() > MAX_VALUE_BYTES || !is_plain(&method) || method.is_empty() {
             return Err(RpcError::invalid_request(
                 "The method must be printable ASCII to be sent as Mcp-Method",
             ));
@@ -95,7 +79,10 @@ impl<'a> Mirror<'a> {
             request.method.name_parameter().map(|key| request.text_param(key)).transpose()?;
         let mut mirror = Self(Vec::with_capacity(2));
         mirror.push(METHOD.into(), Some(method), None)?;
-        mirror.push(NAME.into(), name, None)?;
+        // A method of an extension may have a name that the bridge cannot find.
+        if request.method != Method::Other {
+            mirror.push(NAME.into(), name, None)?;
+        }
         Ok(mirror)
     }
 
@@ -116,12 +103,15 @@ impl<'a> Mirror<'a> {
         request: &Request<'a>,
         annotations: &[Annotation],
     ) -> Result<(), RpcError> {
-        let arguments = arguments_of(request)?;
-        for annotation in annotations {
-            let argument = argument_at(arguments, &annotation.path)?;
+        for (annotation, argument) in
+            annotations.iter().zip(arguments::annotated(request, annotations)?)
+        {
+            let Argument { text, integer } = argument?;
             let header = [PARAM_PREFIX, &annotation.name].concat();
-            let value = argument.map(argument_text).transpose()?.flatten();
-            self.push(header.into(), value, argument.and_then(safe_integer))?;
+            if let Some(text) = &text {
+                require_type(&header, text, annotation.argument_type)?;
+            }
+            self.push(header.into(), text, integer)?;
         }
         Ok(())
     }
@@ -183,51 +173,22 @@ impl Mirrored<'_> {
     }
 }
 
+pub fn is_canonical_integer(text: &str) -> bool {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    text == "0" || (is_number && !digits.starts_with('0'))
+}
+
+/// A server that reads `"042"` as the integer 42 would act on a value that its header does not say.
+fn require_type(header: &str, text: &str, declared: ArgumentType) -> Result<(), RpcError> {
+    let wanted = match declared {
+        ArgumentType::Integer if !is_canonical_integer(text) => "an integer",
+        ArgumentType::Boolean if !matches!(text, "true" | "false") => "true or false",
+        _ => return Ok(()),
+    };
+    Err(RpcError::invalid_params(format!("The argument for the {header} header must be {wanted}")))
+}
+
 pub fn mismatch(header: &str, problem: &str) -> RpcError {
     RpcError::new(HEADER_MISMATCH, format!("Header mismatch: {header} {problem}"))
-}
-
-/// A tool call's arguments, if it has any.
-fn arguments_of<'a>(request: &Request<'a>) -> Result<Option<Json<'a>>, RpcError> {
-    match request.params.map_or(Ok([None]), |params| params.deciding(["arguments"]))? {
-        [Some(arguments)] if !arguments.is_object() && !arguments.is_null() => {
-            Err(RpcError::invalid_params("params.arguments must be an object"))
-        }
-        [arguments] => Ok(arguments),
-    }
-}
-
-fn argument_at<'a>(
-    mut value: Option<Json<'a>>,
-    path: &[String],
-) -> Result<Option<Json<'a>>, Repeated> {
-    for key in path {
-        let mut matches =
-            value.into_iter().flat_map(Json::members).filter(|member| member.key == *key);
-        value = matches.next().map(|member| member.value);
-        if matches.next().is_some() {
-            return Err(Repeated(key.clone()));
-        }
-    }
-    Ok(value)
-}
-
-/// `None` for values that have no header: null, objects and arrays.
-fn argument_text(argument: Json<'_>) -> Result<Option<Cow<'_, str>>, RpcError> {
-    if argument.is_string() {
-        let lone_surrogate =
-            || RpcError::invalid_params("An argument for a header is not valid Unicode");
-        return argument.as_str().map(Some).ok_or_else(lone_surrogate);
-    }
-    let has_text = argument.is_number() || argument.as_bool().is_some();
-    Ok(match safe_integer(argument) {
-        Some(integer) => Some((integer as i64).to_string().into()),
-        None => has_text.then(|| argument.raw().into()),
-    })
-}
-
-/// Beyond JavaScript's safe range, different integers round to the same value.
-fn safe_integer(argument: Json<'_>) -> Option<f64> {
-    const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
-    argument.as_f64().filter(|number| number.fract() == 0.0 && number.abs() <= MAX_SAFE_INTEGER)
 }

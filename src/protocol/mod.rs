@@ -1,6 +1,8 @@
 //! The vocabulary of MCP. Each wire rule is defined here once, for both directions.
 
 pub mod annotations;
+pub mod arguments;
+pub mod batch;
 pub mod error;
 pub mod http;
 pub mod json;
@@ -11,4 +13,5 @@ pub mod method;
 pub mod mirror;
 pub mod revision;
 pub mod schema;
+pub mod spelling;
 pub mod sse;

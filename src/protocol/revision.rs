@@ -39,6 +39,12 @@ impl Revision {
     /// What the specification assumes of a request that names no revision.
     pub const UNSTATED: Self = Self::V2025_03_26;
 
+    pub const NEWEST_MODERN: Self = Self::V2026_07_28;
+
+    pub fn is_modern(self) -> bool {
+        self > Self::NEWEST_LEGACY
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::V2024_11_05 => "2024-11-05",

@@ -117,7 +117,9 @@ pub fn write_message(stream: &mut String, message: &str) {
     const MAX_LINES: usize = 65_536;
     // A field for each line could make the event seven times the message. To JSON, it is all space.
     if memchr::memchr2_iter(b'\n', b'\r', message.as_bytes()).nth(MAX_LINES).is_some() {
-        return write_event(stream, "message", &message.replace(['\n', '\r'], " "));
+        let unbroken = |byte| if byte == b'\n' || byte == b'\r' { b' ' } else { byte };
+        let line = String::from_utf8(message.bytes().map(unbroken).collect()).unwrap_or_default();
+        return write_event(stream, "message", &line);
     }
     write_event(stream, "message", message);
 }

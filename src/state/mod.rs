@@ -4,6 +4,7 @@
 //! A change to one needs a new [`FORMAT`] and a migration from the old keys.
 
 pub mod eras;
+pub mod fetches;
 pub mod process;
 pub mod quota;
 pub mod session_id;
@@ -11,6 +12,7 @@ pub mod sessions;
 pub mod table;
 pub mod tools;
 pub mod upstream_sessions;
+pub mod workers;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -29,10 +31,10 @@ pub trait Store {
     fn set(&self, key: &str, value: &[u8], version: Option<u32>) -> bool;
 }
 
-/// Where an exchange runs: a worker's seat in [`process::Process`], and its number there.
+/// Where an exchange runs: a worker's slot in [`process::Process`], and its number there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
-    pub seat: usize,
+    pub slot: usize,
     pub exchange: u64,
 }
 
@@ -61,6 +63,20 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
     postcard::from_bytes(bytes).ok()
+}
+
+/// Decodes a value and the extension that may follow it. Release 0.1.0 ignores an extension, and
+/// drops it when it writes the value again.
+fn decode_extended<T: DeserializeOwned, E: DeserializeOwned>(
+    bytes: &[u8],
+) -> Option<(T, Option<E>)> {
+    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
+    Some((value, decode(rest)))
+}
+
+/// Reads a value that is not in a table.
+fn load<T: DeserializeOwned>(store: &dyn Store, name: &str) -> Option<T> {
+    decode(&store.get(&[FORMAT, name].concat())?.0)
 }
 
 /// A lost race means that another worker made progress, so this many in a row do not happen.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, Store, decode, edit};
+use super::{Store, edit, load};
 
 const NAME: &str = "process";
 
@@ -10,12 +10,12 @@ const NAME: &str = "process";
 pub struct Process {
     /// Random: it tells this replica's ids from another's.
     pub id: u64,
-    /// Queues are never freed, so a worker takes over the seat, and the queue, of one that is gone.
-    seats: Vec<Seat>,
+    /// Queues are never freed, so a worker takes over the slot, and the queue, of one that is gone.
+    slots: Vec<Slot>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Seat {
+enum Slot {
     Free,
     Claimed,
     Queue(u32),
@@ -31,45 +31,55 @@ impl Process {
     }
 
     pub fn load(store: &dyn Store) -> Self {
-        store
-            .get(&[FORMAT, NAME].concat())
-            .and_then(|(bytes, _)| decode(&bytes))
-            .unwrap_or_default()
+        load(store, NAME).unwrap_or_default()
     }
 
-    pub fn queue(&self, seat: usize) -> Option<u32> {
-        match self.seats.get(seat)? {
-            Seat::Queue(queue) => Some(*queue),
+    pub fn queue(&self, slot: usize) -> Option<u32> {
+        match self.slots.get(slot)? {
+            Slot::Queue(queue) => Some(*queue),
             _ => None,
         }
     }
 
-    pub fn queues(&self) -> impl Iterator<Item = u32> {
-        (0..self.seats.len()).filter_map(|seat| self.queue(seat))
+    pub fn slot_count(&self) -> usize {
+        self.slots.len()
     }
 
-    pub fn claim_seat(store: &dyn Store) -> usize {
+    pub fn queues(&self) -> impl Iterator<Item = u32> {
+        (0..self.slots.len()).filter_map(|slot| self.queue(slot))
+    }
+
+    pub fn claim_slot(store: &dyn Store) -> usize {
         edit(store, NAME, |process: &mut Self| {
-            let free = process.seats.iter().position(|seat| *seat == Seat::Free);
-            let seat = free.unwrap_or(process.seats.len());
-            process.put(seat, Seat::Claimed);
-            seat
+            let free = process.slots.iter().position(|slot| *slot == Slot::Free);
+            let slot = free.unwrap_or(process.slots.len());
+            process.put(slot, Slot::Claimed);
+            slot
         })
     }
 
-    /// Makes the seat's queue one that signals reach.
-    pub fn announce(store: &dyn Store, seat: usize, queue: u32) {
-        edit(store, NAME, |process: &mut Self| process.put(seat, Seat::Queue(queue)));
+    /// Makes the slot's queue one that signals reach.
+    pub fn announce(store: &dyn Store, slot: usize, queue: u32) {
+        edit(store, NAME, |process: &mut Self| process.put(slot, Slot::Queue(queue)));
     }
 
-    pub fn leave(store: &dyn Store, seat: usize) {
-        edit(store, NAME, |process: &mut Self| process.put(seat, Seat::Free));
+    /// Stops signals from reaching the slot, but keeps it taken. Says whether they did reach it.
+    pub fn withdraw(store: &dyn Store, slot: usize) -> bool {
+        edit(store, NAME, |process: &mut Self| {
+            let was_announced = process.queue(slot).is_some();
+            process.put(slot, Slot::Claimed);
+            was_announced
+        })
     }
 
-    fn put(&mut self, index: usize, seat: Seat) {
-        match self.seats.get_mut(index) {
-            Some(own) => *own = seat,
-            None => self.seats.push(seat),
+    pub fn free_slot(store: &dyn Store, slot: usize) {
+        edit(store, NAME, |process: &mut Self| process.put(slot, Slot::Free));
+    }
+
+    fn put(&mut self, index: usize, slot: Slot) {
+        match self.slots.get_mut(index) {
+            Some(own) => *own = slot,
+            None => self.slots.push(slot),
         }
     }
 }

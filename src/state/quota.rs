@@ -1,8 +1,10 @@
 //! Counts of live things across all workers.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Store, edit};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Quota {
     Streams,
     HeldCalls,

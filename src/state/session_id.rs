@@ -21,7 +21,7 @@ pub const DECLARATION_BYTES: usize = 700;
 
 /// What the handshake settled.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Terms {
+pub struct Negotiated {
     pub revision: Revision,
     /// The notifications that the client was promised.
     pub offers: Offers,
@@ -39,10 +39,10 @@ pub struct AcceptedOrigin {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SessionId {
     pub random: [u8; 16],
-    pub terms: Terms,
+    pub negotiated: Negotiated,
 }
 
-impl Terms {
+impl Negotiated {
     pub fn undeclared(revision: Revision) -> Self {
         Self { revision, offers: Offers::default(), origin: None, client: Declaration::default() }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::session_id::Terms;
+use super::session_id::Negotiated;
 use super::table::Value;
 use super::{Address, Millis};
 use crate::protocol::meta::LogLevel;
@@ -14,18 +14,18 @@ pub const DECLARATION_BYTES: usize = 4096;
 pub const SUBSCRIPTION_BYTES: usize = 16 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Record {
-    pub terms: Terms,
+pub struct SessionRecord {
+    pub negotiated: Negotiated,
     pub deleted: bool,
     pub log_level: Option<LogLevel>,
-    pub stream: Stream,
+    pub stream: GetStream,
     pub subscriptions: Vec<Subscription>,
     pub held_calls: usize,
 }
 
 /// The session's GET.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stream {
+pub enum GetStream {
     Absent,
     /// The client may be about to open or reopen it.
     Expected {
@@ -44,16 +44,36 @@ pub struct Subscription {
     pub is_opening: bool,
 }
 
-impl Record {
-    pub fn new(terms: Terms) -> Self {
+impl SessionRecord {
+    pub fn new(negotiated: Negotiated) -> Self {
         Self {
-            terms,
+            negotiated,
             deleted: false,
             log_level: None,
-            stream: Stream::Absent,
+            stream: GetStream::Absent,
             subscriptions: Vec::new(),
             held_calls: 0,
         }
+    }
+
+    /// The memory that its texts take.
+    pub fn heap_bytes(&self) -> usize {
+        let client = &self.negotiated.client;
+        client.client_info.len() + client.capabilities.len() + self.subscription_bytes()
+    }
+
+    pub fn subscription_bytes(&self) -> usize {
+        self.subscriptions.iter().map(|each| each.uri.len()).sum()
+    }
+
+    /// Forgets what the exchanges of a dead worker were doing. The count of held calls does not say
+    /// whose they are, so it starts afresh.
+    pub fn forget_worker(&mut self, slot: usize) {
+        if matches!(self.stream, GetStream::Open(address) if address.slot == slot) {
+            self.stream = GetStream::Absent;
+        }
+        self.subscriptions.retain(|each| each.carrier.is_none_or(|address| address.slot != slot));
+        self.held_calls = 0;
     }
 
     pub fn uris_on_get(&self) -> Vec<String> {
@@ -62,7 +82,7 @@ impl Record {
     }
 }
 
-impl Stream {
+impl GetStream {
     pub fn is_open_or_expected(self, now: Millis) -> bool {
         match self {
             Self::Absent => false,
@@ -72,11 +92,11 @@ impl Stream {
     }
 }
 
-impl Value for Record {
+impl Value for SessionRecord {
     const TABLE: &'static str = "sessions";
 
     fn is_pinned(&self) -> bool {
-        matches!(self.stream, Stream::Open(_))
+        matches!(self.stream, GetStream::Open(_))
             || self.held_calls > 0
             || self.subscriptions.iter().any(|each| each.carrier.is_some())
     }

@@ -1,12 +1,23 @@
-//! A table of fixed size. Envoy never frees a key, so entries share a fixed set of buckets, and
-//! within its bucket the least recently used gives way.
+//! A table of fixed capacity. Envoy never frees a key, so entries share a fixed set of buckets.
+//!
+//! Nothing is evicted until the table is full, however unevenly the buckets fill. Then a new entry
+//! evicts the least recently used one of a bucket, and a pinned entry only as a last resort.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, Key, Millis, Store, decode, encode, swap};
+use super::{FORMAT, Key, Millis, Store, decode, edit, encode, load, swap};
 
+/// The entries of an average bucket in a full table.
 const WAYS: usize = 8;
+
+/// Only keys that were chosen to collide fill a bucket this far.
+const MAX_WAYS: usize = 256;
+
+/// How many buckets a new entry searches for one that is over the average, and then for any entry
+/// that is not pinned.
+const OVERFULL_SEARCH: usize = 8;
+const UNPINNED_SEARCH: usize = 128;
 
 /// Reading an entry marks it as used at most this often, so that most reads write nothing.
 const TOUCH_INTERVAL: Millis = 1000;
@@ -15,14 +26,23 @@ pub trait Value: Serialize + DeserializeOwned {
     /// The table's name in keys and stats.
     const TABLE: &'static str;
 
-    /// A pinned entry gives way only to other pinned entries.
+    /// Whether a running exchange depends on the entry.
     fn is_pinned(&self) -> bool {
         false
     }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        encode(self)
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        decode(bytes)
+    }
 }
 
+/// A bucket is a list of these, from the least to the most recently used.
 #[derive(Serialize, Deserialize)]
-struct Slot<'a> {
+struct Row<'a> {
     key: Key,
     pinned: bool,
     used: Millis,
@@ -30,14 +50,26 @@ struct Slot<'a> {
     value: &'a [u8],
 }
 
+struct Encoded {
+    value: Vec<u8>,
+    pinned: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Population {
+    /// The capacity under which the entries were counted.
+    capacity: usize,
+    entries: usize,
+}
+
 /// What an update did to the table's population.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
-    #[default]
     None,
     Added,
     Removed,
-    Evicted(Key),
+    /// The new entry has taken the place of this key and its encoded value.
+    Evicted(Key, Vec<u8>),
 }
 
 #[derive(Clone, Copy)]
@@ -47,8 +79,23 @@ pub struct Table<'a> {
     pub now: Millis,
 }
 
-/// A value's encoding and whether it is pinned.
-type Stored = Option<(Vec<u8>, bool)>;
+fn bucket_key(table: &str, index: usize) -> String {
+    [FORMAT, table, "/", &index.to_string()].concat()
+}
+
+fn population_name(table: &str) -> String {
+    ["population/", table].concat()
+}
+
+fn rows(bucket: &[u8]) -> Vec<Row<'_>> {
+    decode(bucket).unwrap_or_default()
+}
+
+fn count(store: &dyn Store, table: &str, change: isize) {
+    edit(store, &population_name(table), |population: &mut Population| {
+        population.entries = population.entries.saturating_add_signed(change);
+    });
+}
 
 impl Table<'_> {
     fn buckets(self) -> usize {
@@ -59,39 +106,41 @@ impl Table<'_> {
         (u64::from_le_bytes(key.short()) % self.buckets() as u64) as usize
     }
 
-    fn bucket(table: &str, index: usize) -> String {
-        [FORMAT, table, "/", &index.to_string()].concat()
-    }
-
-    /// Creates the buckets. The first write to a missing key cannot be made atomic, so this runs
-    /// when the configuration loads, ahead of the workers.
+    /// Creates the buckets and counts their entries. The first write to a missing key cannot be
+    /// made atomic, so this runs when the configuration loads, ahead of the workers.
     pub fn prepare<T: Value>(self) {
-        for index in (0..self.buckets()).rev() {
-            let bucket = Self::bucket(T::TABLE, index);
-            if self.store.get(&bucket).is_some() {
-                return;
-            }
-            self.store.set(&bucket, &[], None);
+        let name = population_name(T::TABLE);
+        if load(self.store, &name).is_some_and(|old: Population| old.capacity == self.capacity) {
+            return;
         }
+        let mut entries = 0;
+        for index in 0..self.buckets() {
+            let key = bucket_key(T::TABLE, index);
+            match self.store.get(&key) {
+                Some((bucket, _)) => entries += rows(&bucket).len(),
+                None => _ = self.store.set(&key, &[], None),
+            }
+        }
+        edit(self.store, &name, |stored| *stored = Population { capacity: self.capacity, entries });
     }
 
     pub fn get<T: Value>(self, key: Key) -> Option<T> {
-        let (bucket, _) = self.store.get(&Self::bucket(T::TABLE, self.index(key)))?;
-        let slot = decode::<Vec<Slot<'_>>>(&bucket)?.into_iter().find(|slot| slot.key == key)?;
-        if self.now >= slot.used + TOUCH_INTERVAL {
+        let (bucket, _) = self.store.get(&bucket_key(T::TABLE, self.index(key)))?;
+        let row = rows(&bucket).into_iter().find(|row| row.key == key)?;
+        if self.now >= row.used + TOUCH_INTERVAL {
             self.rewrite(T::TABLE, key, &mut |old| {
-                old.map(|slot| (slot.value.to_vec(), slot.pinned))
+                old.map(|row| Encoded { value: row.value.to_vec(), pinned: row.pinned })
             });
         }
-        decode(slot.value)
+        T::from_bytes(row.value)
     }
 
     /// Edits, adds or removes one entry atomically. `change` may run more than once.
     pub fn update<T: Value>(self, key: Key, mut change: impl FnMut(&mut Option<T>)) -> Change {
         self.rewrite(T::TABLE, key, &mut |old| {
-            let mut value = old.and_then(|slot| decode(slot.value));
+            let mut value = old.and_then(|row| T::from_bytes(row.value));
             change(&mut value);
-            value.map(|value| (encode(&value), value.is_pinned()))
+            value.map(|value| Encoded { value: value.to_bytes(), pinned: value.is_pinned() })
         })
     }
 
@@ -99,34 +148,124 @@ impl Table<'_> {
         self,
         table: &str,
         key: Key,
-        change: &mut dyn FnMut(Option<&Slot<'_>>) -> Stored,
+        change: &mut dyn FnMut(Option<&Row<'_>>) -> Option<Encoded>,
     ) -> Change {
         let index = self.index(key);
-        let ways = (self.capacity + self.buckets() - 1 - index) / self.buckets();
-        let mut outcome = Change::None;
-        swap(self.store, &Self::bucket(table, index), &mut |bucket| {
-            // Slots are kept from the least to the most recently used.
-            let mut slots: Vec<Slot<'_>> = decode(bucket).unwrap_or_default();
-            let old = slots.iter().position(|slot| slot.key == key).map(|at| slots.remove(at));
+        let (mut outcome, mut is_full) = (Change::None, false);
+        swap(self.store, &bucket_key(table, index), &mut |bucket| {
+            let mut rows = rows(bucket);
+            let old = rows.iter().position(|row| row.key == key).map(|at| rows.remove(at));
             let new = change(old.as_ref());
             outcome = match (&old, &new) {
-                (None, None) => return None,
+                (None, None) | (Some(_), Some(_)) => Change::None,
                 (Some(_), None) => Change::Removed,
-                (Some(_), Some(_)) => Change::None,
-                (None, Some(_)) if slots.len() < ways.max(1) => Change::Added,
                 (None, Some(_)) => {
-                    let victim = slots.iter().position(|slot| !slot.pinned).unwrap_or(0);
-                    Change::Evicted(slots.remove(victim).key)
+                    is_full = rows.len() >= MAX_WAYS || self.is_full(table);
+                    let victim = match rows.iter().position(|row| !row.pinned) {
+                        None if rows.len() >= MAX_WAYS => Some(0),
+                        unpinned => unpinned.filter(|_| is_full && rows.len() >= WAYS),
+                    };
+                    victim.map_or(Change::Added, |at| rows.remove(at).evicted())
                 }
             };
-            slots.extend(new.as_ref().map(|(value, pinned)| Slot {
-                key,
-                pinned: *pinned,
-                used: self.now,
-                value,
-            }));
-            Some(encode(&slots))
+            let is_changed = old.is_some() || new.is_some();
+            if let Some(Encoded { value, pinned }) = &new {
+                rows.push(Row { key, pinned: *pinned, used: self.now, value });
+            }
+            is_changed.then(|| encode(&rows))
         });
+        if outcome == Change::Added && is_full {
+            outcome = self.evict_near(table, index, key).unwrap_or(Change::Added);
+        }
+        match outcome {
+            Change::Added => count(self.store, table, 1),
+            Change::Removed => count(self.store, table, -1),
+            Change::None | Change::Evicted(..) => {}
+        }
         outcome
     }
+
+    fn is_full(self, table: &str) -> bool {
+        let population: Population = load(self.store, &population_name(table)).unwrap_or_default();
+        population.entries >= self.capacity
+    }
+
+    /// Makes room for an entry whose own bucket is small, or holds only pinned entries.
+    fn evict_near(self, table: &str, index: usize, newcomer: Key) -> Option<Change> {
+        let evict = |reach: usize, may_go: &dyn Fn(&Row<'_>, usize) -> bool| {
+            (0..reach.min(self.buckets())).find_map(|step| {
+                let mut evicted = None;
+                swap(
+                    self.store,
+                    &bucket_key(table, (index + step) % self.buckets()),
+                    &mut |bucket| {
+                        let mut rows = rows(bucket);
+                        let victim = rows
+                            .iter()
+                            .position(|row| row.key != newcomer && may_go(row, rows.len()));
+                        evicted = victim.map(|at| rows.remove(at).evicted());
+                        victim.map(|_| encode(&rows))
+                    },
+                );
+                evicted
+            })
+        };
+        evict(OVERFULL_SEARCH, &|row, entries| !row.pinned && entries > WAYS)
+            .or_else(|| evict(UNPINNED_SEARCH, &|row, _| !row.pinned))
+            .or_else(|| evict(UNPINNED_SEARCH, &|_, _| true))
+    }
+}
+
+impl Row<'_> {
+    fn evicted(self) -> Change {
+        Change::Evicted(self.key, self.value.to_vec())
+    }
+}
+
+/// Edits every entry of a table, whatever its capacity, and returns those that `keep` rejects.
+/// It does not mark entries as used. `keep` may see an entry more than once.
+pub fn sweep<T: Value>(
+    store: &dyn Store,
+    keep: &mut dyn FnMut(&mut T) -> bool,
+    most: usize,
+) -> Vec<T> {
+    let mut removed = Vec::new();
+    let mut keys = (0..).map(|index| bucket_key(T::TABLE, index));
+    while removed.len() < most
+        && let Some(key) = keys.next().filter(|key| store.get(key).is_some())
+    {
+        let before = removed.len();
+        swap(store, &key, &mut |bucket| {
+            removed.truncate(before);
+            let mut kept = Vec::new();
+            for row in rows(bucket) {
+                let Some(mut value) = T::from_bytes(row.value) else { continue };
+                if keep(&mut value) {
+                    kept.push((
+                        row,
+                        Encoded { value: value.to_bytes(), pinned: value.is_pinned() },
+                    ));
+                } else {
+                    removed.push(value);
+                }
+            }
+            let is_changed =
+                removed.len() > before || kept.iter().any(|(old, new)| old.value != new.value);
+            let rows =
+                kept.iter().map(|(old, new)| Row { pinned: new.pinned, value: &new.value, ..*old });
+            is_changed.then(|| encode(&rows.collect::<Vec<_>>()))
+        });
+    }
+    if !removed.is_empty() {
+        count(store, T::TABLE, -(removed.len() as isize));
+    }
+    removed
+}
+
+pub fn edit_all<T: Value>(store: &dyn Store, edit: impl Fn(&mut T)) {
+    let mut keep = |value: &mut T| {
+        edit(value);
+        true
+    };
+    sweep(store, &mut keep, usize::MAX);
 }

@@ -5,11 +5,13 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::table::Value;
-use super::{decode, encode};
+use super::{Millis, decode_extended, encode};
+use crate::protocol::annotations::ArgumentType;
 use crate::translate::tools::ToolFacts;
 
 pub const CAPACITY: usize = 1024;
 const MAX_BYTES: usize = 64 * 1024;
+const MAX_LISTED_BYTES: usize = 16 * 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Catalog {
@@ -18,11 +20,32 @@ pub struct Catalog {
     /// Pairs of a name and encoded facts, newest first. A lookup decodes only the one it wants.
     #[serde(with = "serde_bytes")]
     entries: Vec<u8>,
+    #[serde(skip)]
+    pub freshness: Freshness,
+}
+
+/// How far a catalog can be trusted. It is stored as an extension.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Freshness {
+    /// The server's list may have changed. The entries serve until it can be fetched again.
+    pub is_stale: bool,
+    pub fetched_at: Millis,
+    /// Four bytes of a hash of each listed name, which tell a plain tool from a new one.
+    #[serde(with = "serde_bytes")]
+    listed: Vec<u8>,
+}
+
+/// FNV-1a. The server chooses the names, so nobody gains from a collision.
+fn name_hash(name: &str) -> [u8; 4] {
+    name.bytes()
+        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+        .to_le_bytes()
 }
 
 impl Catalog {
-    pub fn new(tools: &[(String, ToolFacts)], complete: bool) -> Self {
-        let mut catalog = Self { complete, entries: Vec::new() };
+    pub fn new(tools: &[(String, ToolFacts)], complete: bool, fetched_at: Millis) -> Self {
+        let freshness = Freshness { fetched_at, ..Freshness::default() };
+        let mut catalog = Self { complete, entries: Vec::new(), freshness };
         catalog.merge(tools);
         catalog
     }
@@ -30,16 +53,25 @@ impl Catalog {
     /// `None` if the list must be fetched to know.
     pub fn facts(&self, tool: &str) -> Option<ToolFacts> {
         match self.iter().find(|(name, _)| *name == tool.as_bytes()) {
-            Some((_, facts)) => decode(facts),
+            Some((_, facts)) => decode_facts(facts),
             None => self.complete.then(ToolFacts::default),
         }
+    }
+
+    pub fn has_listed(&self, tool: &str) -> bool {
+        self.freshness.listed.as_chunks().0.contains(&name_hash(tool))
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.entries.len() + self.freshness.listed.len()
     }
 
     /// Takes in part of the list. Past the size limit, the oldest entries give way.
     pub fn merge(&mut self, tools: &[(String, ToolFacts)]) {
         let plain = ToolFacts::default();
         let fresh = tools.iter().filter(|(_, facts)| !self.complete || *facts != plain);
-        let fresh: Vec<_> = fresh.map(|(name, facts)| (name.as_bytes(), encode(facts))).collect();
+        let fresh: Vec<_> =
+            fresh.map(|(name, facts)| (name.as_bytes(), encode_facts(facts))).collect();
         let mut replaced = HashSet::new();
         if !self.entries.is_empty() {
             replaced.extend(tools.iter().map(|(name, _)| name.as_bytes()));
@@ -56,7 +88,11 @@ impl Catalog {
             }
             entries.extend(entry);
         }
-        *self = Self { complete: self.complete && all_fit, entries };
+        let listed = &mut self.freshness.listed;
+        listed.extend(tools.iter().flat_map(|(name, _)| name_hash(name)));
+        listed.drain(..listed.len().saturating_sub(MAX_LISTED_BYTES));
+        self.complete &= all_fit;
+        self.entries = entries;
     }
 
     fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -69,6 +105,35 @@ impl Catalog {
     }
 }
 
+/// The arguments' types follow the facts as an extension, where there are any.
+fn encode_facts(facts: &ToolFacts) -> Vec<u8> {
+    let types: Vec<_> = facts.annotations.iter().flatten().map(|each| each.argument_type).collect();
+    if types.iter().all(|&each| each == ArgumentType::Any) {
+        encode(facts)
+    } else {
+        encode(&(facts, types))
+    }
+}
+
+fn decode_facts(bytes: &[u8]) -> Option<ToolFacts> {
+    let (mut facts, types) = decode_extended::<ToolFacts, Vec<ArgumentType>>(bytes)?;
+    for (annotation, argument_type) in
+        facts.annotations.iter_mut().flatten().zip(types.unwrap_or_default())
+    {
+        annotation.argument_type = argument_type;
+    }
+    Some(facts)
+}
+
 impl Value for Catalog {
     const TABLE: &'static str = "tools";
+
+    fn to_bytes(&self) -> Vec<u8> {
+        encode(&(self, &self.freshness))
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (catalog, freshness) = decode_extended::<Self, Freshness>(bytes)?;
+        Some(Self { freshness: freshness.unwrap_or_default(), ..catalog })
+    }
 }

@@ -1,5 +1,7 @@
 //! What a client declares of itself, in the form that the bridge keeps and sends on.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::error::excerpt;
@@ -29,23 +31,24 @@ pub struct Inputs {
 
 const SAMPLING_OPTIONS: [&str; 2] = ["context", "tools"];
 const ELICITATION_OPTIONS: [&str; 2] = ["form", "url"];
+/// The first three are the [`Inputs`].
 const NOT_PASSED: [&str; 4] = ["roots", "sampling", "elicitation", "tasks"];
 /// Capabilities that are maps from a name to its settings.
 const GROUPS: [&str; 2] = ["experimental", "extensions"];
 
 impl Inputs {
-    fn of(capabilities: Json<'_>, revision: Revision) -> Self {
-        let declared = |name| capabilities.get(name).filter(|value| value.is_object());
+    fn of(declared: [Option<Json<'_>>; 3], revision: Revision) -> Self {
+        let [roots, sampling, elicitation] =
+            declared.map(|value| value.filter(|value| value.is_object()));
         let options = |value: Json<'_>, names: [&str; 2], feature| {
             names.map(|name| {
                 revision.supports(feature) && value.get(name).is_some_and(Json::is_object)
             })
         };
         Self {
-            roots: declared("roots").is_some(),
-            sampling: declared("sampling")
-                .map(|value| options(value, SAMPLING_OPTIONS, Feature::RichSampling)),
-            elicitation: declared("elicitation")
+            roots: roots.is_some(),
+            sampling: sampling.map(|value| options(value, SAMPLING_OPTIONS, Feature::RichSampling)),
+            elicitation: elicitation
                 .filter(|_| revision.supports(Feature::Elicitation))
                 .map(|value| options(value, ELICITATION_OPTIONS, Feature::RichElicitation)),
         }
@@ -92,15 +95,15 @@ impl Declaration {
         revision: Revision,
         budget: usize,
     ) -> Self {
-        let mut settings = capabilities.map(settings).unwrap_or_default();
+        let (mut settings, inputs) = capabilities.map(settings_and_inputs).unwrap_or_default();
         let mut settings_bytes: usize = settings.iter().map(Setting::bytes).sum();
         let info = info.filter(|info| info.is_object());
-        let mut client_info = info.map(|info| info.raw().to_owned()).unwrap_or_default();
+        let mut client_info = Cow::Borrowed(info.map_or("", Json::raw));
         let room = |client_info: &str| budget.saturating_sub(client_info.len() + GROUP_BYTES);
         if let Some(info) = info.filter(|_| settings_bytes >= room(&client_info)) {
-            client_info = without_ornaments(info);
+            client_info = without_ornaments(info).into();
             if client_info.len() > budget / 2 {
-                client_info = name_and_version(info, budget / 2);
+                client_info = name_and_version(info, budget / 2).into();
             }
         }
         let room = room(&client_info);
@@ -117,8 +120,8 @@ impl Declaration {
                 }
             }
         }
-        let inputs = capabilities.map(|all| Inputs::of(all, revision)).unwrap_or_default();
-        Self { client_info, capabilities: members(&settings), inputs }
+        let inputs = Inputs::of(inputs, revision);
+        Self { client_info: client_info.into_owned(), capabilities: members(&settings), inputs }
     }
 
     /// The capabilities as an object, with or without those that need server requests.
@@ -147,7 +150,7 @@ impl<'a> Setting<'a> {
         let value = member.value.raw();
         Self {
             group,
-            label: member.raw().strip_suffix(value).unwrap_or_default(),
+            label: member.raw().get(..member.raw().len() - value.len()).unwrap_or_default(),
             value: Some(value),
         }
     }
@@ -157,14 +160,22 @@ impl<'a> Setting<'a> {
     }
 }
 
-fn settings(capabilities: Json<'_>) -> Vec<Setting<'_>> {
+fn settings_and_inputs(capabilities: Json<'_>) -> (Vec<Setting<'_>>, [Option<Json<'_>>; 3]) {
     // More could not fit any budget, even with their settings gone.
     const MAX_SETTINGS: usize = 1024;
-    let mut settings = Vec::new();
-    for capability in capabilities.members().filter(|each| each.value.is_object()) {
+    let (mut settings, mut inputs) = (Vec::new(), [None; 3]);
+    for capability in capabilities.members() {
+        if let Some(position) = capability.key.position_in(&NOT_PASSED) {
+            if let Some(input @ None) = inputs.get_mut(position) {
+                *input = Some(capability.value);
+            }
+            continue;
+        }
         let room = MAX_SETTINGS - settings.len();
-        match GROUPS.into_iter().find(|group| capability.key == *group) {
-            None if room == 0 || NOT_PASSED.contains(&&*capability.key) => {}
+        if room == 0 || !capability.value.is_object() {
+            continue;
+        }
+        match capability.key.position_in(&GROUPS).and_then(|group| GROUPS.get(group).copied()) {
             None => settings.push(Setting::new(None, &capability)),
             group => {
                 let passed = capability.value.members().filter(|each| each.key != TASKS_EXTENSION);
@@ -172,7 +183,7 @@ fn settings(capabilities: Json<'_>) -> Vec<Setting<'_>> {
             }
         }
     }
-    settings
+    (settings, inputs)
 }
 
 fn members(settings: &[Setting<'_>]) -> String {

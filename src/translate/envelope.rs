@@ -2,10 +2,12 @@
 
 use super::declaration::Declaration;
 use crate::protocol::error::RpcError;
-use crate::protocol::json::{Json, Member, Pieces, Splice};
+use crate::protocol::http::{self, HeaderEdit};
+use crate::protocol::json::{Json, Pieces, Splice};
 use crate::protocol::jsonrpc::{self, Request};
 use crate::protocol::meta::{self, LogLevel, META};
 use crate::protocol::method::Method;
+use crate::protocol::mirror;
 use crate::protocol::revision::Revision;
 
 /// The envelope's members, serialised.
@@ -32,6 +34,25 @@ impl Envelope {
             has_client_info: !client.client_info.is_empty(),
             has_log_level: log_level.is_some(),
         }
+    }
+
+    /// For a request that the bridge makes in no client's name.
+    pub fn anonymous() -> Self {
+        Self::new(&Declaration::default(), false, None)
+    }
+
+    /// The headers that go with the envelope. `method` is given for a request of the bridge's own.
+    pub fn headers(&self, method: Option<Method>) -> Vec<HeaderEdit> {
+        let mut edits = vec![
+            http::set(http::PROTOCOL_VERSION, Revision::MODERN.as_str()),
+            http::unset(http::SESSION_ID),
+        ];
+        edits.extend(method.map(|method| http::set(mirror::METHOD, method.as_str())));
+        edits
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.members.as_str().len()
     }
 
     fn meta_member(&self) -> String {
@@ -65,12 +86,16 @@ impl Envelope {
     /// The client's request with the envelope, under another method and with other parameters.
     pub fn wrap_as(&self, request: &Request<'_>, method: Method, mut params: Pieces) -> String {
         let mut meta = Pieces::default();
-        let own = request.param(META).into_iter().flat_map(Json::members);
-        for member in own.filter(|member| !meta::MODERN_KEYS.contains(&&*member.key)) {
-            meta.push(member.raw());
+        if let Some(own) = request.param(META) {
+            meta = Pieces::with_capacity(own.raw().len() + self.members.as_str().len());
+            meta.push_members_except(own, &meta::MODERN_KEYS);
         }
-        params.member(META, &meta.push(self.members.as_str()).object());
-        jsonrpc::request(request.id.map(Json::raw), method, &params.object())
+        meta.push(self.members.as_str());
+        // The client's `_meta` may be large, so it goes in last and is copied only once more.
+        const CLOSERS: &str = "}}}";
+        let params = params.member(META, "{}").object();
+        let frame = jsonrpc::request(request.id.map(Json::raw), method, &params);
+        [frame.strip_suffix(CLOSERS).unwrap_or_default(), meta.as_str(), CLOSERS].concat()
     }
 
     fn splice<'a>(
@@ -84,25 +109,21 @@ impl Envelope {
         members.push(added);
         let Some(params) = request.params else {
             let params = ["\"params\":", &members.push(&self.meta_member()).object()].concat();
-            splice.reshape(request.json, |member| member.key != "params", &params);
+            splice.replace_members(request.json, &["params"], &params);
             return Ok(splice);
         };
-        match meta_of(params)? {
-            Some(own) => {
-                // The client's own log level stands unless the session has one.
-                let is_ours = |key: &str| match key {
-                    meta::CLIENT_INFO => self.has_client_info,
-                    meta::LOG_LEVEL => self.has_log_level,
-                    _ => key == meta::PROTOCOL_VERSION || key == meta::CLIENT_CAPABILITIES,
-                };
-                splice.reshape(own, |member| !is_ours(&member.key), self.members.as_str());
-            }
-            None => _ = members.push(&self.meta_member()),
+        if let Some(own) = meta_of(params)? {
+            let mut ours = vec![meta::PROTOCOL_VERSION, meta::CLIENT_CAPABILITIES];
+            ours.extend(self.has_client_info.then_some(meta::CLIENT_INFO));
+            // The client's own log level stands unless the session has one.
+            ours.extend(self.has_log_level.then_some(meta::LOG_LEVEL));
+            splice.replace_members(own, &ours, self.members.as_str());
+            splice.replace_members(params, dropped, members.as_str());
+        } else {
+            // A `_meta` that is null gives way.
+            members.push(&self.meta_member());
+            splice.replace_members(params, &[dropped, &[META]].concat(), members.as_str());
         }
-        let keep = |key: &str, value: Json<'_>| {
-            !(dropped.contains(&key) || (key == META && value.is_null()))
-        };
-        splice.reshape(params, |member| keep(&member.key, member.value), members.as_str());
         Ok(splice)
     }
 }
@@ -166,21 +187,13 @@ impl<'a> Received<'a> {
 }
 
 /// Removes `fields` and the modern `_meta` keys from a result or from parameters, and adds `members`.
+/// A `_meta` that had only those keys goes too.
 pub fn strip<'a>(splice: &mut Splice<'a>, holder: Json<'a>, fields: &[&str], members: &str) {
-    let mut keep_meta = true;
-    if let Some(meta) = holder.get(META) {
-        let is_modern = |member: &Member<'_>| meta::MODERN_KEYS.contains(&&*member.key);
-        let (mut any_kept, mut any_removed) = (false, false);
-        for member in meta.members() {
-            *(if is_modern(&member) { &mut any_removed } else { &mut any_kept }) = true;
-        }
-        keep_meta = any_kept || !any_removed;
-        if any_kept && any_removed {
-            splice.reshape(meta, |member| !is_modern(member), "");
-        }
+    if holder.get(META).is_some_and(|own| splice.replace_members(own, &meta::MODERN_KEYS, "")) {
+        splice.replace_members(holder, &[fields, &[META]].concat(), members);
+    } else {
+        splice.replace_members(holder, fields, members);
     }
-    let keep = |key: &str| if key == META { keep_meta } else { !fields.contains(&key) };
-    splice.reshape(holder, |member| keep(&member.key), members);
 }
 
 /// A modern request as a legacy server takes it. `alias` replaces its id and its progress token,

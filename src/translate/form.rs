@@ -1,43 +1,63 @@
 //! Elicitation forms, reduced to the field types of 2025-06-18.
 
-use std::collections::HashSet;
+use std::borrow::Cow;
 
 use crate::protocol::error::excerpt;
-use crate::protocol::json::{Json, Pieces, Splice};
+use crate::protocol::json::{DECODING_ROOM, Json, Pieces, Splice};
 
 /// Titled choices become `enum` with `enumNames`. Multiple choice has no older form, so such a
 /// field is left out if it is optional and is an error if it is required.
 pub fn simplify<'a>(splice: &mut Splice<'a>, schema: Json<'a>) -> Result<(), String> {
-    let Some(fields) = schema.get("properties") else { return Ok(()) };
-    let is_multiple = |field: Json<'_>| field.get("type").is_some_and(|kind| kind.is_str("array"));
-    let required =
-        schema.get("required").into_iter().flat_map(Json::items).filter_map(Json::as_str);
-    let required: HashSet<_> = required.collect();
-    for field in fields.members() {
-        if is_multiple(field.value) && required.contains(&field.key) {
-            let name = excerpt(&field.key);
-            return Err(format!(
-                "the required form field \"{name}\" is multiple choice, which 2025-06-18 lacks"
-            ));
-        }
-        if let Some(choices) = field.value.get("oneOf") {
-            let keep = |key: &str| !matches!(key, "oneOf" | "enum" | "enumNames");
-            splice.reshape(field.value, |member| keep(&member.key), as_enum(choices).as_str());
-        }
+    let [Some(fields), required] = schema.pick(["properties", "required"]) else { return Ok(()) };
+    let mut left_out = Vec::new();
+    splice.retain_members(
+        fields,
+        |splice, field| {
+            let [kind, choices] = field.value.pick(["type", "oneOf"]);
+            if kind.is_some_and(|kind| kind.is_str("array")) {
+                left_out.push(field.key.to_cow());
+                return false;
+            }
+            if let Some(choices) = choices {
+                let replaced = ["oneOf", "enum", "enumNames"];
+                splice.replace_members(field.value, &replaced, &as_enum(choices));
+            }
+            true
+        },
+        "",
+    );
+    match required.and_then(|required| first_required(&left_out, required)) {
+        Some(name) => Err(format!(
+            "the required form field \"{}\" is multiple choice, which 2025-06-18 lacks",
+            excerpt(name)
+        )),
+        None => Ok(()),
     }
-    splice.reshape(fields, |field| !is_multiple(field.value), "");
-    Ok(())
 }
 
-fn as_enum(choices: Json<'_>) -> Pieces {
+fn first_required<'n>(names: &'n [Cow<'_, str>], required: Json<'_>) -> Option<&'n str> {
+    let mut buffer = vec![0; names.iter().map(|name| name.len()).max()? + DECODING_ROOM];
+    let name = |position: usize| names.get(position).map(|name| name.as_bytes());
+    let mut sorted: Vec<_> = (0..names.len()).collect();
+    sorted.sort_unstable_by_key(|&position| (name(position), position));
+    let positions = required.items().filter_map(|item| {
+        let wanted = Some(item.as_text()?.bytes(&mut buffer));
+        let first = sorted.partition_point(|&position| name(position) < wanted);
+        sorted
+            .get(first)
+            .copied()
+            .filter(|&position| name(position) == wanted && item.as_str().is_some())
+    });
+    names.get(positions.min()?).map(|name| &**name)
+}
+
+fn as_enum(choices: Json<'_>) -> String {
     let (mut values, mut names) = (Pieces::default(), Pieces::default());
     for choice in choices.items() {
-        if let Some(value) = choice.get("const") {
+        if let [Some(value), title] = choice.pick(["const", "title"]) {
             values.push(value.raw());
-            names.push(choice.get("title").unwrap_or(value).raw());
+            names.push(title.unwrap_or(value).raw());
         }
     }
-    let mut members = Pieces::default();
-    members.member("enum", &values.array()).member("enumNames", &names.array());
-    members
+    [r#""enum":"#, &values.into_array(), r#","enumNames":"#, &names.into_array()].concat()
 }

@@ -50,19 +50,15 @@ impl<'a> Discovery<'a> {
         let Some(versions) = versions.filter(|versions| versions.is_array()) else {
             return Self::NotModern;
         };
-        match response.outcome {
-            Ok(result) if versions.items().any(|each| each.is_str(Revision::MODERN.as_str())) => {
-                Self::Modern(result)
+        let (mut has_legacy, mut buffer) = (false, [0; 16 + json::DECODING_ROOM]);
+        for version in versions.items().filter_map(Json::as_text) {
+            let version = str::from_utf8(version.bytes(&mut buffer)).unwrap_or_default();
+            match response.outcome {
+                Ok(result) if version == Revision::MODERN.as_str() => return Self::Modern(result),
+                _ => has_legacy = has_legacy || Revision::parse_legacy(version).is_some(),
             }
-            _ if versions
-                .items()
-                .filter_map(Json::as_str)
-                .any(|each| Revision::parse_legacy(&each).is_some()) =>
-            {
-                Self::NotModern
-            }
-            _ => Self::Incompatible(versions),
         }
+        if has_legacy { Self::NotModern } else { Self::Incompatible(versions) }
     }
 }
 
@@ -115,17 +111,20 @@ pub fn initialize_result(
     let replaced = [a, b, c, SUPPORTED_VERSIONS, CAPABILITIES, "protocolVersion", "serverInfo"];
     let mut splice = Splice::new(discovered);
     envelope::strip(&mut splice, discovered, &replaced, members.as_str());
+    drop(members);
     splice.finish()
 }
 
 fn identity(info: Json<'_>, revision: Revision) -> String {
     let mut splice = Splice::new(info);
-    let keep = |key: &str| match key {
-        "title" => revision.supports(Feature::Titles),
-        "icons" | "description" | "websiteUrl" => revision.supports(Feature::RichIdentity),
-        _ => true,
-    };
-    splice.reshape(info, |member| keep(&member.key), "");
+    let mut unknown = Vec::new();
+    if !revision.supports(Feature::Titles) {
+        unknown.push("title");
+    }
+    if !revision.supports(Feature::RichIdentity) {
+        unknown.extend(["icons", "description", "websiteUrl"]);
+    }
+    splice.remove(info, &unknown);
     splice.finish()
 }
 
@@ -134,15 +133,18 @@ fn carried_capabilities(result: Json<'_>, left_out: &[&str], offers: Offers) -> 
         return "{}".to_owned();
     };
     let mut splice = Splice::new(capabilities);
-    for capability in capabilities.members() {
-        if let Some(flags) = offers.unbacked_flags(&capability.key) {
-            let is_promise =
-                |key: &str, value: Json<'_>| flags.contains(&key) && value.as_bool() == Some(true);
-            splice.reshape(capability.value, |flag| !is_promise(&flag.key, flag.value), "");
-        } else if capability.key == "extensions" {
-            splice.remove(capability.value, &[meta::TASKS_EXTENSION]);
-        }
-    }
+    let edited = ["tools", "prompts", "resources", "extensions"];
+    capabilities.each_named(&edited, &mut |position, capability| match edited
+        .get(position)
+        .and_then(|name| offers.unbacked_flags(name))
+    {
+        Some(flags) => splice.reshape(
+            capability.value,
+            |flag| !(flag.value.as_bool() == Some(true) && flag.key.is_in(&flags)),
+            "",
+        ),
+        None => splice.remove(capability.value, &[meta::TASKS_EXTENSION]),
+    });
     splice.remove(capabilities, left_out);
     splice.finish()
 }
@@ -166,6 +168,6 @@ pub fn discover_result(initialized: Json<'_>, offers: Offers) -> String {
         .member(CAPABILITIES, &carried_capabilities(initialized, &["tasks"], offers));
     let mut splice = Splice::new(initialized);
     let replaced = ["protocolVersion", "serverInfo", CAPABILITIES, SUPPORTED_VERSIONS];
-    splice.reshape(initialized, |member| !replaced.contains(&&*member.key), members.as_str());
+    splice.replace_members(initialized, &replaced, members.as_str());
     splice.finish()
 }

@@ -42,12 +42,9 @@ fn elicitation(params: Json<'_>, id: &str, client: Client) -> Result<String, Str
                 client.revision.as_str()
             ));
         }
-        let keep = |key: &str| key != "elicitationId";
-        splice.reshape(
-            params,
-            |member| keep(&member.key),
-            Pieces::default().member("elicitationId", id).as_str(),
-        );
+        let mut members = Pieces::default();
+        members.member("elicitationId", id);
+        splice.replace_members(params, &["elicitationId"], members.as_str());
     } else if !client.inputs.elicits_by_form() {
         return Err("the client does not support form elicitation".to_owned());
     } else if !client.revision.supports(Feature::RichElicitation) {
@@ -82,16 +79,12 @@ fn sampling(params: Json<'_>, client: Client) -> Result<String, String> {
     Ok(splice.finish())
 }
 
-fn blocks(message: Json<'_>) -> impl Iterator<Item = Json<'_>> {
-    let content = message.get("content");
-    content
-        .into_iter()
-        .flat_map(|content| content.items().chain([content]))
-        .filter(|block| block.is_object())
+fn blocks(content: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+    content.items().chain([content]).filter(|block| block.is_object())
 }
 
 fn wrap_tool_results<'a>(splice: &mut Splice<'a>, messages: Json<'a>, revision: Revision) {
-    for block in messages.items().flat_map(blocks) {
+    for block in messages.items().filter_map(|message| message.get("content")).flat_map(blocks) {
         if block.get("type").is_some_and(|kind| kind.is_str("tool_result")) {
             let added = tools::convert_result(splice, block, revision, false);
             splice.append(block, &added);
@@ -101,32 +94,31 @@ fn wrap_tool_results<'a>(splice: &mut Splice<'a>, messages: Json<'a>, revision: 
 
 /// Older revisions take one block in a message, so a message with several becomes several.
 fn one_block_each(messages: Json<'_>, revision: Revision) -> Result<String, String> {
-    let mut converted = Pieces::default();
+    let kinds: &[&str] = match revision.supports(Feature::Audio) {
+        true => &["text", "image", "audio"],
+        false => &["text", "image"],
+    };
+    let (mut converted, mut single) = (Pieces::default(), String::new());
     for message in messages.items() {
-        let is_single = message.get("content").is_some_and(Json::is_object);
-        let role = message
-            .get("role")
-            .filter(|role| role.is_str("assistant"))
-            .map_or("\"user\"", Json::raw);
-        for block in blocks(message) {
-            let kind = block.get("type").and_then(Json::as_str).unwrap_or_default();
-            if !(matches!(&*kind, "text" | "image")
-                || kind == "audio" && revision.supports(Feature::Audio))
-            {
+        let [Some(content), role] = message.pick(["content", "role"]) else { continue };
+        let role = role.filter(|role| role.is_str("assistant")).map_or("\"user\"", Json::raw);
+        for block in blocks(content) {
+            let kind = block.get("type");
+            if kind.and_then(|kind| kind.position_in(kinds)).is_none() {
                 return Err(format!(
                     "sampling in {} cannot carry {} content",
                     revision.as_str(),
-                    json::quote(excerpt(&kind))
+                    json::quote(excerpt(&kind.and_then(Json::as_str).unwrap_or_default()))
                 ));
             }
-            if is_single {
+            if content.is_object() {
                 converted.push(message.raw());
             } else {
-                converted.push(
-                    &Pieces::default().member("role", role).member("content", block.raw()).object(),
-                );
+                single.clear();
+                single.extend([r#"{"role":"#, role, r#","content":"#, block.raw(), "}"]);
+                converted.push(&single);
             }
         }
     }
-    Ok(converted.array())
+    Ok(converted.into_array())
 }

@@ -62,7 +62,7 @@ fn complete<'a>(splice: &mut Splice<'a>, result: Json<'a>, call: Call<'_>) {
         let tools = result.get("tools").into_iter().flat_map(Json::items);
         tools.for_each(|tool| splice.remove(tool, &["execution"]));
     }
-    splice.reshape(result, |member| member.key != meta::RESULT_TYPE, members.as_str());
+    splice.replace_members(result, &[meta::RESULT_TYPE], members.as_str());
 }
 
 /// Sets one `_meta` key of `holder`. If it has no `_meta`, that member goes into `members`.
@@ -76,9 +76,7 @@ fn set_meta<'a>(
     let mut entry = Pieces::default();
     entry.member(key, value);
     match holder.get(META) {
-        Some(own) if own.is_object() => {
-            splice.reshape(own, |member| member.key != key, entry.as_str())
-        }
+        Some(own) if own.is_object() => _ = splice.replace_members(own, &[key], entry.as_str()),
         Some(other) => splice.replace(other, entry.object()),
         None => _ = members.member(META, &entry.object()),
     }
@@ -121,7 +119,7 @@ pub fn subscribed(notification: &Request<'_>, id: &str) -> String {
         }
         None => {
             members.member("params", &subscription_meta(id).object());
-            splice.reshape(notification.json, |member| member.key != "params", members.as_str());
+            splice.replace_members(notification.json, &["params"], members.as_str());
         }
     }
     splice.finish()

@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::content;
-use crate::protocol::annotations::{self, Annotations};
-use crate::protocol::json::{Json, Splice};
+use crate::protocol::annotations::{self, Annotation, Annotations};
+use crate::protocol::json::{self, Json, Splice};
 use crate::protocol::revision::{Feature, Revision};
 use crate::protocol::schema;
 
@@ -38,58 +38,109 @@ struct Definition<'a> {
 impl<'a> Definition<'a> {
     fn of(tool: Json<'a>) -> Self {
         let mut definition = Self::default();
-        for member in tool.members() {
-            match &*member.key {
-                "name" => definition.name = Some(member.value),
-                "inputSchema" => definition.input = Some(member.value),
-                "outputSchema" if !member.value.is_null() => definition.output = Some(member.value),
-                _ => {}
+        tool.each_named(&["name", "inputSchema", "outputSchema"], &mut |position, member| {
+            match position {
+                0 => definition.name = Some(member.value),
+                1 => definition.input = Some(member.value),
+                _ if member.value.is_null() => {}
+                _ => definition.output = Some(member.value),
             }
-        }
+        });
         definition
     }
 
-    fn name(self) -> Option<String> {
-        self.name?.as_str().map(String::from)
-    }
-
-    fn facts(self, may_have_annotations: bool) -> ToolFacts {
-        let input = self.input.filter(|_| may_have_annotations);
-        ToolFacts {
-            annotations: input.map_or(Ok(Vec::new()), annotations::of_input_schema),
-            wraps_output: self.output.is_some_and(|output| !describes_object(output)),
-        }
+    fn wraps_output(self) -> bool {
+        self.output.is_some_and(|output| !describes_object(output))
     }
 }
 
+/// Builds a [`Listed`]. The facts of a tool can be many times its definition, so they are bounded.
+/// Either bound is far more than the tool cache holds, and no ordinary list reaches it.
+struct Listing {
+    listed: Listed,
+    may_have_annotations: bool,
+    /// How many more tools are listed that need nothing of the bridge.
+    plain_tools_left: usize,
+    /// How much more memory the other tools may take.
+    bytes_left: usize,
+}
+
+impl Listing {
+    const MAX_PLAIN_TOOLS: usize = 32 * 1024;
+    const MIN_BYTES: usize = 2 * 1024 * 1024;
+
+    fn new(list: Json<'_>) -> Self {
+        Self {
+            listed: Listed::new(),
+            may_have_annotations: annotations::may_hold_any(list),
+            plain_tools_left: Self::MAX_PLAIN_TOOLS,
+            bytes_left: list.raw().len().max(Self::MIN_BYTES),
+        }
+    }
+
+    /// Says whether the tool's annotations are valid.
+    fn add(&mut self, tool: Definition<'_>, wraps_output: bool) -> bool {
+        let input = tool.input.filter(|_| self.may_have_annotations);
+        let (Some(name), 1..) = (tool.name, self.bytes_left) else {
+            return input.is_none_or(|input| annotations::validate(input).is_ok());
+        };
+        let annotations = input.map_or(Ok(Vec::new()), annotations::of_input_schema);
+        let is_valid = annotations.is_ok();
+        let is_plain = !wraps_output && annotations.as_ref().is_ok_and(Vec::is_empty);
+        if (!is_plain || self.plain_tools_left > 0)
+            && let Some(name) = name.as_str()
+        {
+            if is_plain {
+                self.plain_tools_left -= 1;
+            } else {
+                let paths: usize = annotations.iter().flatten().map(annotation_bytes).sum();
+                let bytes = size_of::<(String, ToolFacts)>() + name.len() + paths;
+                self.bytes_left = self.bytes_left.saturating_sub(bytes);
+            }
+            self.listed.push((name.into_owned(), ToolFacts { annotations, wraps_output }));
+        }
+        is_valid
+    }
+}
+
+fn annotation_bytes(annotation: &Annotation) -> usize {
+    let path: usize = annotation.path.iter().map(|name| size_of::<String>() + name.len()).sum();
+    size_of::<Annotation>() + annotation.name.len() + path
+}
+
 pub fn facts(result: Json<'_>) -> Listed {
-    let annotated = annotations::may_hold_any(result);
-    let tools = result.get("tools").into_iter().flat_map(Json::items).map(Definition::of);
-    tools.filter_map(|tool| Some((tool.name()?, tool.facts(annotated)))).collect()
+    let Some(tools) = result.get("tools") else { return Listed::new() };
+    let mut listing = Listing::new(tools);
+    for tool in tools.items() {
+        let definition = Definition::of(tool);
+        if definition.name.is_some() {
+            listing.add(definition, definition.wraps_output());
+        }
+    }
+    listing.listed
 }
 
 /// Converts each tool of a list, and leaves out those whose annotations are invalid. It returns
 /// what [`facts`] would, which saves reading a long list twice.
 pub fn convert_list<'a>(splice: &mut Splice<'a>, tools: Json<'a>) -> Listed {
-    let (annotated, mut listed) = (annotations::may_hold_any(tools), Listed::new());
+    let mut listing = Listing::new(tools);
     splice.retain_items(tools, |splice, tool| {
         let definition = Definition::of(tool);
-        let facts = definition.facts(annotated);
+        let wraps_output = definition.wraps_output();
+        if !listing.add(definition, wraps_output) {
+            return false;
+        }
         if let Some(input) = definition.input {
             spell_out_booleans(splice, input);
         }
         match definition.output {
-            Some(output) if facts.wraps_output => wrap_schema(splice, output),
+            Some(output) if wraps_output => wrap_schema(splice, output),
             Some(output) => spell_out_booleans(splice, output),
             None => {}
         }
-        let is_usable = facts.annotations.is_ok();
-        if let Some(name) = definition.name() {
-            listed.push((name, facts));
-        }
-        is_usable
+        true
     });
-    listed
+    listing.listed
 }
 
 fn describes_object(schema: Json<'_>) -> bool {
@@ -98,11 +149,13 @@ fn describes_object(schema: Json<'_>) -> bool {
 
 /// Legacy revisions want an object as the schema of each top-level property.
 fn spell_out_booleans<'a>(splice: &mut Splice<'a>, schema: Json<'a>) {
-    for property in schema.get("properties").into_iter().flat_map(Json::members) {
+    let Some(properties) = schema.get("properties") else { return };
+    for property in properties.members() {
         spell_out_boolean(splice, property.value);
     }
 }
 
+#[inline(always)]
 fn spell_out_boolean<'a>(splice: &mut Splice<'a>, schema: Json<'a>) {
     if let Some(accepts_all) = schema.as_bool() {
         splice.replace(schema, if accepts_all { "{}" } else { r#"{"not":{}}"# });
@@ -110,43 +163,46 @@ fn spell_out_boolean<'a>(splice: &mut Splice<'a>, schema: Json<'a>) {
 }
 
 fn wrap_schema<'a>(splice: &mut Splice<'a>, schema: Json<'a>) {
+    const BEFORE: &str = r#"{"type":"object","properties":{"result":"#;
+    const AFTER: &str = r#"},"required":["result"]}"#;
     // `$schema` is allowed only at the root of a resource.
-    let dialect =
-        schema.get("$schema").map(|dialect| ["\"$schema\":", dialect.raw(), ","].concat());
-    let before =
-        ["{", &dialect.unwrap_or_default(), r#""type":"object","properties":{"result":"#].concat();
-    splice.wrap(schema, before, r#"},"required":["result"]}"#);
-    splice.remove(schema, &["$schema"]);
+    if let Some(dialect) = schema.get("$schema") {
+        let before = [r#"{"$schema":"#, dialect.raw(), ",", BEFORE.trim_start_matches('{')];
+        splice.wrap(schema, before.concat(), AFTER);
+        splice.remove(schema, &["$schema"]);
+    } else {
+        splice.wrap(schema, BEFORE, AFTER);
+    }
     spell_out_boolean(splice, schema);
     rebase_references(splice, schema);
 }
 
 /// A schema with an `$id` of its own is the base of its pointers wherever it stands.
 fn rebase_references<'a>(splice: &mut Splice<'a>, schema: Json<'a>) {
-    if schema
-        .get("$id")
-        .and_then(Json::as_str)
-        .is_some_and(|id| !id.is_empty() && !id.starts_with('#'))
-    {
+    let id = schema.get("$id").and_then(Json::as_str);
+    if id.is_some_and(|id| !id.is_empty() && !id.starts_with('#')) {
         return;
     }
     for keyword in schema.members() {
-        // Draft 2019-09 allows it no target but the root.
-        if keyword.key == "$recursiveRef" {
-            splice.replace_member(&keyword, format!(r#""$ref":"{WRAPPED_ROOT}""#));
-            continue;
-        }
-        let target =
-            matches!(&*keyword.key, "$ref" | "$dynamicRef").then(|| keyword.value.as_str());
-        match target.flatten().as_deref().and_then(|target| target.strip_prefix('#')) {
-            Some(pointer) if pointer.is_empty() || pointer.starts_with('/') => {
-                let rebased = [WRAPPED_ROOT, pointer].concat();
-                splice.replace(keyword.value, crate::protocol::json::quote(&rebased));
+        match keyword.key.position_in(&["$recursiveRef", "$ref", "$dynamicRef"]) {
+            // Draft 2019-09 allows it no target but the root.
+            Some(0) => {
+                splice.replace_member(&keyword, [r#""$ref":""#, WRAPPED_ROOT, "\""].concat())
             }
+            Some(_) if keyword.value.is_string() => rebase_reference(splice, keyword.value),
             _ => schema::subschemas(&keyword, &mut |_, subschema| {
                 rebase_references(splice, subschema)
             }),
         }
+    }
+}
+
+fn rebase_reference<'a>(splice: &mut Splice<'a>, reference: Json<'a>) {
+    if let Some(target) = reference.as_str()
+        && let Some(pointer) = target.strip_prefix('#')
+        && (pointer.is_empty() || pointer.starts_with('/'))
+    {
+        splice.replace(reference, json::quote(&[WRAPPED_ROOT, pointer].concat()));
     }
 }
 
@@ -157,7 +213,7 @@ pub fn convert_result<'a>(
     revision: Revision,
     wraps_output: bool,
 ) -> String {
-    let (blocks, structured) = (result.get("content"), result.get("structuredContent"));
+    let [blocks, structured] = result.pick(["content", "structuredContent"]);
     for block in blocks.into_iter().flat_map(Json::items) {
         content::convert_block(splice, block, revision);
     }
@@ -166,7 +222,7 @@ pub fn convert_result<'a>(
     }
     let as_text = || {
         let unreadable = structured.filter(|_| !revision.supports(Feature::StructuredContent));
-        unreadable.map(|value| ["[", &content::text_block(value.raw()), "]"].concat())
+        unreadable.map(|value| content::text_blocks(value.raw()))
     };
     let Some(blocks) = blocks else {
         return [r#""content":"#, as_text().as_deref().unwrap_or("[]")].concat();

@@ -1,7 +1,7 @@
 //! The constraints on `x-mcp-header`.
 
 use mcp_bridge::protocol::annotations::InvalidAnnotation::{self, *};
-use mcp_bridge::protocol::annotations::{may_hold_any, of_input_schema};
+use mcp_bridge::protocol::annotations::{ArgumentType, may_hold_any, of_input_schema};
 
 use crate::support::json;
 
@@ -33,6 +33,21 @@ fn annotations_are_found_along_chains_of_properties() {
         (r#"{"properties":{"a":{"type":"string","x\u002dmcp-header":"\u0041"}}}"#, "a=a"),
     ] {
         assert_eq!(found(schema).as_deref(), Ok(expected), "{schema}");
+    }
+}
+
+#[test]
+fn an_argument_has_a_type_only_if_its_schema_allows_no_other_but_null() {
+    for (types, expected) in [
+        (r#""integer""#, ArgumentType::Integer),
+        (r#"["null","integer"]"#, ArgumentType::Integer),
+        (r#""boolean""#, ArgumentType::Boolean),
+        (r#"["boolean","null"]"#, ArgumentType::Boolean),
+        (r#""string""#, ArgumentType::Any),
+        (r#"["integer","string"]"#, ArgumentType::Any),
+    ] {
+        let schema = format!(r#"{{"properties":{{"p":{{"type":{types},"x-mcp-header":"P"}}}}}}"#);
+        assert_eq!(of_input_schema(json(&schema)).unwrap()[0].argument_type, expected, "{types}");
     }
 }
 

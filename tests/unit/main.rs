@@ -1,6 +1,8 @@
 //! Examples for `protocol` and `translate`, each with the exact bytes expected.
 
 mod annotations;
+mod batch;
+mod cost;
 mod declaration;
 mod envelope;
 mod handshake;
@@ -10,6 +12,7 @@ mod json;
 mod jsonrpc;
 mod listen;
 mod mirror;
+mod spelling;
 mod splice;
 mod sse;
 mod support;

@@ -1,6 +1,6 @@
 //! `Mcp-Method`, `Mcp-Name` and `Mcp-Param-*`.
 
-use mcp_bridge::protocol::annotations::Annotation;
+use mcp_bridge::protocol::annotations::{Annotation, ArgumentType};
 use mcp_bridge::protocol::error::RpcError;
 use mcp_bridge::protocol::http::Headers;
 use mcp_bridge::protocol::mirror::{self, Mirror};
@@ -8,12 +8,17 @@ use mcp_bridge::protocol::mirror::{self, Mirror};
 use crate::support::{call, headers};
 
 /// A call of the tool `t`, whose argument `a.b` is mirrored into `Mcp-Param-P`.
-fn tool_call(arguments: &str) -> Result<Mirror<'static>, RpcError> {
+fn typed_call(arguments: &str, argument_type: ArgumentType) -> Result<Mirror<'static>, RpcError> {
     let request = call("tools/call", &format!(r#"{{"name":"t","arguments":{arguments}}}"#));
     let mut mirror = Mirror::of(&request)?;
-    let annotation = Annotation { name: "p".into(), path: vec!["a".into(), "b".into()] };
+    let annotation =
+        Annotation { name: "p".into(), path: vec!["a".into(), "b".into()], argument_type };
     mirror.add_params(&request, &[annotation])?;
     Ok(mirror)
+}
+
+fn tool_call(arguments: &str) -> Result<Mirror<'static>, RpcError> {
+    typed_call(arguments, ArgumentType::Any)
 }
 
 fn with_argument(value: &str) -> Result<Mirror<'static>, RpcError> {
@@ -188,16 +193,35 @@ fn a_mirror_covers_only_its_own_headers() {
 }
 
 #[test]
-fn a_header_is_respelled_only_if_policy_could_misread_it() {
-    let encoded = "=?base64?YQ==?=";
-    for (pairs, expected) in [
-        (&[("mcp-name", encoded)][..], &[("mcp-name", "a")][..]),
-        (&[("mcp-param-p", "a"), ("mcp-param-p", "a")], &[("mcp-param-p", "a")]),
-        (&[("mcp-name", "a\tb"), ("mcp-param-p", "=?base64?w6k=?=")], &[]),
-        (&[("mcp-name", "=?base64??="), ("mcp-param-p", "=?base64?!?=")], &[]),
-        (&[("mcp-method", encoded), ("cookie", encoded)], &[]),
+fn the_name_of_an_unknown_method_is_left_unchecked() {
+    let named = |method| headers(&[("mcp-method", method), ("mcp-name", "task-1")]);
+    let unknown = Mirror::of(&call("tasks/get", r#"{"taskId":"task-1"}"#)).unwrap();
+    assert_eq!((unknown.covers("mcp-name"), unknown.require(&named("tasks/get"))), (false, Ok(())));
+    let known = Mirror::of(&call("tools/list", "{}")).unwrap();
+    assert_eq!(known.check(&named("tools/list")), mismatch("mcp-name does not match the body"));
+}
+
+#[test]
+fn an_argument_that_a_server_would_convert_is_refused() {
+    use ArgumentType::*;
+    for (declared, accepted, refused) in [
+        (Any, &[r#""042""#, r#""True""#, "1.5"][..], &[][..]),
+        (
+            Integer,
+            &["42", "42.0", "-0", "-7", r#""42""#, r#""0""#, "null"],
+            &[r#""042""#, r#""+42""#, r#""4_2""#, r#""-0""#, r#""-""#, r#""""#, "1.5", "true"],
+        ),
+        (Boolean, &["true", "false", r#""true""#, "null"], &["1", r#""True""#, r#""yes""#]),
     ] {
-        let edits = mirror::respellings(&headers(pairs));
-        assert_eq!(Headers::default().edited(&edits), headers(expected), "{pairs:?}");
+        let code = |value: &str| {
+            let arguments = format!(r#"{{"a":{{"b":{value}}}}}"#);
+            typed_call(&arguments, declared).err().map(|error| error.code)
+        };
+        for value in accepted {
+            assert_eq!(code(value), None, "{value} as {declared:?}");
+        }
+        for value in refused {
+            assert_eq!(code(value), Some(-32602), "{value} as {declared:?}");
+        }
     }
 }

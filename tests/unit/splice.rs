@@ -84,3 +84,22 @@ fn a_splice_of_an_inner_value_yields_only_that_value() {
     splice.append(inner, r#""b":2"#);
     assert_eq!(splice.finish(), r#"{"a":1,"b":2}"#);
 }
+
+/// Edits are kept in batches, and a long text is a batch of its own.
+#[test]
+fn thousands_of_edits_apply_by_position_whatever_their_order() {
+    let text = |number: usize| match number % 1500 {
+        0 => "9".repeat(70_000),
+        1..100 => number.to_string().repeat(900),
+        _ => (number % 3 + 1).to_string(),
+    };
+    let output = edited(&format!("[{}]", ["0"; 5000].join(",")), |splice, root| {
+        let items: Vec<_> = root.items().collect();
+        for number in (0..5000).map(|step| step * 7 % 5000) {
+            splice.replace(items[number], text(number));
+        }
+        items.iter().rev().for_each(|&item| splice.wrap(item, "[", "]"));
+    });
+    let expected: Vec<_> = (0..5000).map(|number| format!("[{}]", text(number))).collect();
+    assert!(output == format!("[{}]", expected.join(",")));
+}

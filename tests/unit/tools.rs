@@ -1,6 +1,6 @@
 //! Tool definitions, as a legacy client lists them and as a call needs them.
 
-use mcp_bridge::protocol::annotations::{Annotation, InvalidAnnotation};
+use mcp_bridge::protocol::annotations::{Annotation, ArgumentType, InvalidAnnotation};
 use mcp_bridge::protocol::method::Method;
 use mcp_bridge::protocol::revision::Revision;
 use mcp_bridge::translate::to_legacy::{self, Call};
@@ -102,7 +102,8 @@ fn a_list_teaches_each_named_tools_headers_and_wrapping() {
     let object = r#"{"name":"object","outputSchema":{"type":"object"}}"#;
     let others = r#"{"name":"null","outputSchema":null},{"inputSchema":{}},{"name":1}"#;
     let result = json(&format!(r#"{{"tools":[{ANNOTATED},{INVALID},{object},{others}]}}"#));
-    let header = Annotation { name: "r".into(), path: vec!["r".into()] };
+    let header =
+        Annotation { name: "r".into(), path: vec!["r".into()], argument_type: ArgumentType::Any };
     let expected = [
         ("good", ToolFacts { annotations: Ok(vec![header]), wraps_output: false }),
         (

@@ -1,29 +1,27 @@
 //! `initialize`, sent on as `server/discover` and answered from that.
 
-use std::rc::Rc;
-
 use super::session::{STREAM_GRACE, Session};
-use crate::exchange::context::{Ending, Exchange};
-use crate::exchange::era::{self, Era, Occasion};
-use crate::exchange::runtime::budget::Body;
-use crate::exchange::runtime::stats::{Outcome, Stat};
+use crate::exchange::era::{self, Era, Purpose};
+use crate::exchange::parts::{Exchange, Watch, cors, ignore_requests};
+use crate::exchange::policy::{Approved, Passage};
+use crate::exchange::runtime::body::{Body, Parsed};
+use crate::exchange::runtime::stats::{Ending, Outcome, Stat};
 use crate::exchange::runtime::stop::Stop;
-use crate::exchange::{origin, reply};
+use crate::exchange::untranslated;
 use crate::protocol::http::{self, Headers};
 use crate::protocol::json::{Document, Json, Pieces};
 use crate::protocol::jsonrpc::{self, Request, Response};
 use crate::protocol::listen::Offers;
 use crate::protocol::method::Method;
-use crate::protocol::mirror::Mirror;
 use crate::protocol::revision::Revision;
-use crate::state::session_id::{self, Terms};
-use crate::state::sessions::{self, Record, Stream};
+use crate::state::session_id::{self, Negotiated};
+use crate::state::sessions::{self, GetStream, SessionRecord};
 use crate::translate::declaration::Declaration;
 use crate::translate::envelope::Envelope;
 use crate::translate::handshake::{self, Discovery};
 use crate::translate::to_legacy::{self, Call};
 
-enum Heard {
+enum DiscoverOutcome {
     Discovered(String),
     Incompatible(String),
     /// With the server's error, if it gave one.
@@ -34,128 +32,141 @@ fn declaration(request: &Request<'_>, revision: Revision, budget: usize) -> Decl
     Declaration::new(request.param("clientInfo"), request.param("capabilities"), revision, budget)
 }
 
-pub async fn initialize(exchange: &Exchange, request: &Request<'_>, body: &Body) -> Ending {
+pub async fn initialize(
+    exchange: &Exchange,
+    request: &Request<'_>,
+    body: &Body,
+    parsed: &Parsed<'_>,
+) -> Ending {
+    let (responder, gate) = (&exchange.responder, exchange.gate(Passage::LegacyToModern));
     let revision = handshake::negotiate(request)?;
-    let mirror = Mirror::of(request)?;
-    mirror.check(&exchange.request)?;
-    if exchange.sse_stream.is_some() {
+    let is_sse = exchange.request.sse_session.is_some();
+    if is_sse {
         Session::load(exchange)?;
-    } else if era::known(exchange, Occasion::NewSession) == Some(Era::Legacy) {
-        // Only a stale id of the bridge's brings it here, and the server would refuse that.
-        let mut edits = vec![http::unset(http::SESSION_ID)];
-        edits.extend(mirror.edits().filter(|_| exchange.server.policy_headers));
-        exchange.pass(edits, Some(&body.bytes), false);
+    } else if era::known(exchange, Purpose::Open) == Some(Era::Legacy) {
+        // Only a stale id of the bridge's brings it here.
+        exchange.forward(for_legacy_server(exchange, body, parsed).await?, Watch::Nothing);
         return Ok(Outcome::Passed);
     }
-    exchange.revision.set(Some(revision));
-    exchange.annotate(request.param("clientInfo"), &request.method_name, None);
-    let id = request.id.map_or("null", Json::raw);
+    gate.read(parsed)?;
+    gate.check_name(request)?;
+    responder.log.set_revision(revision);
+    responder.log.set_filter_state(request.param("clientInfo"), request);
     let client = declaration(request, revision, sessions::DECLARATION_BYTES);
-    let envelope = Envelope::new(&client, exchange.server.input_requests, None);
+    let envelope = Envelope::new(&client, exchange.request.server.input_requests, None);
+    let discover = envelope.wrap_as(request, Method::Discover, Pieces::default());
+    let upstream = exchange.upstream();
     exchange.forward(
-        super::edits_for(exchange, Method::Discover),
-        envelope.wrap_as(request, Method::Discover, Pieces::default()),
+        gate.own_message(Method::Discover, discover).with(envelope.headers(None)),
+        Watch::Response,
     );
 
-    let mut reply = exchange.head(None).await?;
-    if !reply.may_be_json_rpc() {
-        return exchange.release(Outcome::Failed);
+    let mut response = exchange.response(None).await?;
+    if !response.may_be_json_rpc() {
+        return responder.release(Outcome::Failed);
     }
+    let id = request.id.map_or("null", Json::raw);
     let call = Call { id, method: Method::Initialize, revision, wraps_output: false };
-    let read = |response: &Response<'_>| match Discovery::of(response) {
-        Discovery::Modern(result) => Heard::Discovered(result.raw().to_owned()),
-        Discovery::Incompatible(versions) => Heard::Incompatible(jsonrpc::error(
-            Some(id),
-            &handshake::no_common_version(versions, revision),
-        )),
-        Discovery::NotModern => {
-            Heard::NotModern(response.outcome.is_err().then(|| to_legacy::response(response, call)))
+    let outcome = response
+        .read_answer(responder, id, &mut ignore_requests, |answer| judge(answer, call))
+        .await?;
+    let error = match outcome {
+        Some(DiscoverOutcome::Discovered(result)) => {
+            return answer_initialize(exchange, request, &response.head, &result);
         }
-    };
-    let error = match exchange.response(&mut reply, id, &mut reply::ignore, read).await? {
-        Some(Heard::Discovered(result)) => {
-            return open(exchange, request, client, &reply.head, &result);
-        }
-        Some(Heard::Incompatible(error)) => error,
-        // A replay skips policy, so it must never follow a refusal that policy made.
-        _ if exchange.sse_stream.is_none()
-            && exchange.is_answered_by_server()
-            && era::was_rolled_back(exchange).await? =>
+        Some(DiscoverOutcome::Incompatible(error)) => error,
+        // A repeat skips policy, so it must never follow a refusal that policy made.
+        _ if !is_sse
+            && upstream.has_sent_response()
+            && era::was_rolled_back(exchange, &upstream).await? =>
         {
-            return replay(exchange, request).await;
+            let repeat = upstream.repeat(for_legacy_server(exchange, body, parsed).await?, None);
+            return upstream.call(repeat).await??.relay_unchanged(responder);
         }
-        Some(Heard::NotModern(Some(error))) => error,
-        Some(Heard::NotModern(None)) => {
+        Some(DiscoverOutcome::NotModern(Some(error))) => error,
+        Some(DiscoverOutcome::NotModern(None)) => {
             return Err(Stop::failed(
                 "The server's answer to server/discover names no modern version",
             ));
         }
-        None => return exchange.unanswered(&mut reply).await,
+        None => return response.end_unanswered(responder).await,
     };
-    exchange.answer(200, error);
+    responder.respond(200, error);
     Ok(Outcome::Failed)
 }
 
-/// The server has been rolled back, and the request is spent: its session is opened by callout.
-async fn replay(exchange: &Exchange, request: &Request<'_>) -> Ending {
-    let callout = exchange.callout(&[], request.json.raw().to_owned());
-    exchange.replay(callout).await
+/// The `initialize` as it came, less any session id, which the server would refuse.
+async fn for_legacy_server(
+    exchange: &Exchange,
+    body: &Body,
+    parsed: &Parsed<'_>,
+) -> Result<Approved, Stop> {
+    let approved = untranslated::approve(exchange, Passage::LegacyToLegacy, body, parsed).await?;
+    Ok(approved.with([http::unset(http::SESSION_ID)]))
 }
 
-/// Answers from a probe's reply, when the server has just refused the request as legacy.
+fn judge(answer: &Response<'_>, call: Call<'_>) -> DiscoverOutcome {
+    match Discovery::of(answer) {
+        Discovery::Modern(result) => DiscoverOutcome::Discovered(result.raw().to_owned()),
+        Discovery::Incompatible(versions) => {
+            let error = handshake::no_common_version(versions, call.revision);
+            DiscoverOutcome::Incompatible(jsonrpc::error(Some(call.id), &error))
+        }
+        Discovery::NotModern => DiscoverOutcome::NotModern(
+            answer.outcome.is_err().then(|| to_legacy::response(answer, call)),
+        ),
+    }
+}
+
+/// Opens the session. `discovered` is the result of `server/discover`, and `head` came with it.
 pub fn answer_initialize(
     exchange: &Exchange,
     request: &Request<'_>,
     head: &Headers,
     discovered: &str,
 ) -> Ending {
-    let client = declaration(request, handshake::negotiate(request)?, sessions::DECLARATION_BYTES);
-    open(exchange, request, client, head, discovered)
-}
-
-fn open(
-    exchange: &Exchange,
-    request: &Request<'_>,
-    client: Declaration,
-    head: &Headers,
-    discovered: &str,
-) -> Ending {
-    let revision = handshake::negotiate(request)?;
+    let (responder, revision) = (&exchange.responder, handshake::negotiate(request)?);
     let discovered = Document::parse(discovered.as_bytes())
         .map_err(|syntax| Stop::failed(syntax.to_string()))?;
     let mut offers = handshake::offers(discovered.root());
-    let sse_session = exchange.sse_stream.as_ref().map(|_| Session::load(exchange)).transpose()?;
+    let sse_session =
+        exchange.request.sse_session.as_ref().map(|_| Session::load(exchange)).transpose()?;
     if let Some(session) = &sse_session {
-        offers = offers.and(session.record.terms.offers);
-    } else if offers.any() && !exchange.has_get_helper() {
+        offers = offers.and(session.record.negotiated.offers);
+    } else if offers.any() && !exchange.platform().can_turn_get_into_post() {
         offers = Offers::default();
     }
+    let client = declaration(request, revision, sessions::DECLARATION_BYTES);
     let result = handshake::initialize_result(discovered.root(), revision, &client, offers);
     let message = jsonrpc::result(request.id.map_or("null", Json::raw), &result);
-    let terms = Terms { revision, offers, origin: exchange.accepted_origin(head), client };
-    exchange.honour_origin(terms.origin);
-    exchange.count(Stat::SessionsOpened { server: Rc::clone(&exchange.server.name), revision });
+    let negotiated = Negotiated {
+        revision,
+        offers,
+        origin: cors::accepted_origin(&exchange.request, head),
+        client,
+    };
+    responder.log.set_revision(revision);
+    responder.note_origin(negotiated.origin);
+    exchange.task.count(|server| Stat::SessionsOpened { server, revision });
     if let Some(session) = sse_session {
-        session.update(|record| record.terms = terms.clone());
-        exchange.answer(200, message);
+        session.update(|record| record.negotiated = negotiated.clone());
+        responder.respond(200, message);
         return Ok(Outcome::Bridged);
     }
-    let mut in_id = terms.clone();
+    let mut in_id = negotiated.clone();
     if in_id.client.client_info.len() + in_id.client.capabilities.len()
         > session_id::DECLARATION_BYTES
     {
         in_id.client = declaration(request, revision, session_id::DECLARATION_BYTES);
     }
-    let mut record = Record::new(terms);
-    if offers.any() {
-        record.stream =
-            Stream::Expected { until: exchange.port.now() + STREAM_GRACE, after_reset: false };
-    }
-    let (session, id) = Session::new(exchange, record, in_id);
-    session.update(|stored| stored.stream = session.record.stream);
-    let headers = origin::browser_headers(head)
-        .with(http::CONTENT_TYPE, http::JSON)
-        .with(http::SESSION_ID, id);
-    exchange.reply(200, headers, message.into_bytes());
+    let (session, id) = Session::create(exchange, SessionRecord::new(negotiated), in_id)?;
+    let expected =
+        GetStream::Expected { until: exchange.task.now() + STREAM_GRACE, after_reset: false };
+    session.admit();
+    session
+        .update(|record| record.stream = if offers.any() { expected } else { GetStream::Absent });
+    let headers =
+        cors::browser_headers(head).with(http::CONTENT_TYPE, http::JSON).with(http::SESSION_ID, id);
+    responder.send_local(200, headers, message.into_bytes());
     Ok(Outcome::Bridged)
 }

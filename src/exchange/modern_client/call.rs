@@ -1,280 +1,327 @@
-//! A modern request that goes to a legacy server by the ordinary route.
+//! A modern request that goes to a legacy server by its route.
 
-use super::handshake::{self, Declined, Fared};
-use super::lease::{Caller, Lease};
-use super::listen;
-use super::strict::{self, Checked};
-use crate::exchange::callout::{self, Failure};
-use crate::exchange::context::{Ending, Exchange};
-use crate::exchange::reply::Reply;
-use crate::exchange::respond::Phase;
-use crate::exchange::runtime::event::Callout;
-use crate::exchange::runtime::stats::Outcome;
+use super::handshake::{self, Declined, OrDeclined};
+use super::strict::{self, ModernRequest};
+use super::upstream_session::{RequestOutcome, UpstreamSession};
+use crate::exchange::era::{self, Evidence};
+use crate::exchange::parts::{Exchange, ServerResponse, Upstream, Watch};
+use crate::exchange::policy::{Approved, Checked, Passage};
+use crate::exchange::runtime::body::Body;
+use crate::exchange::runtime::budget::Permit;
+use crate::exchange::runtime::stats::{Ending, Outcome};
 use crate::exchange::runtime::stop::Stop;
-use crate::exchange::{era, tool_cache, vouch};
+use crate::exchange::tool_cache::{self, CheckedCall};
+use crate::exchange::{quirks, untranslated};
 use crate::protocol::error::METHOD_NOT_FOUND;
-use crate::protocol::http::{self, HeaderEdit};
 use crate::protocol::json::{Document, Json, Pieces};
-use crate::protocol::jsonrpc::{self, Request, Response};
+use crate::protocol::jsonrpc::{self, Message, Request, Response};
+use crate::protocol::listen::Filter;
 use crate::protocol::meta::{self, LogLevel};
 use crate::protocol::method::Method;
-use crate::protocol::mirror::{self, Mirror};
-use crate::translate::envelope;
-use crate::translate::to_modern::{self, Audience, Call};
-use crate::translate::tools;
+use crate::protocol::sse;
+use crate::translate::to_modern::{self, Audience};
+use crate::translate::{envelope, tools};
 
-/// The edits that give a request to the legacy server its session, and only the mirror headers
-/// that policy is promised.
-pub fn edits(exchange: &Exchange, lease: &Lease<'_>, mirror: &Mirror<'_>) -> Vec<HeaderEdit> {
-    let mut edits = handshake::session_edits(&lease.session);
-    if exchange.server.policy_headers {
-        edits.extend(vouch::unvouched_params(exchange, Some(mirror)).chain(mirror.edits()));
-    } else {
-        let names =
-            exchange.request.iter().map(|(name, _)| name).filter(|name| mirror::is_mirror(name));
-        edits.extend(names.map(|name| http::unset(name.to_owned())));
-    }
-    edits
-}
-
-struct Sending<'a> {
-    exchange: &'a Exchange,
-    lease: Lease<'a>,
-    checked: Checked<'a>,
-    id: &'a str,
+pub struct Call<'a> {
+    pub exchange: &'a Exchange,
+    pub session: UpstreamSession<'a>,
+    /// As the client wrote it.
+    pub id: String,
+    passage: Passage,
+    method: Method,
+    progress_token: Option<String>,
+    log_level: Option<LogLevel>,
+    has_cursor: bool,
     /// What stands upstream for the id and the progress token.
     alias: String,
+    /// Set once the call has been forwarded.
+    checked: Option<Checked>,
     /// The server may be working on the request.
     is_running: bool,
+    permit: Permit,
 }
 
-pub async fn call<'a>(
-    caller: &'a Caller<'a>,
-    lease: Lease<'a>,
-    checked: Checked<'a>,
-    id: &'a str,
-) -> Ending {
-    let exchange = caller.exchange;
-    let mut sending =
-        Sending { exchange, lease, checked, id, alias: exchange.fresh_id(), is_running: false };
-    // The client's stream may be gone by the time of the last callouts.
-    exchange.first_cluster();
-    let ending = sending.run().await;
-    if sending.is_running {
-        exchange.conclude(ending);
-        exchange.port.detach();
-        let cancellation = handshake::callout(
+/// The way there.
+impl<'a> Call<'a> {
+    pub fn new(
+        session: UpstreamSession<'a>,
+        passage: Passage,
+        request: &ModernRequest<'_>,
+    ) -> Result<Self, Stop> {
+        let (exchange, message) = (session.caller.exchange, &request.message);
+        let id = message.id.map_or("null", Json::raw).to_owned();
+        let progress_token = message.meta(meta::PROGRESS_TOKEN).map(|token| token.raw().to_owned());
+        Ok(Self {
+            permit: exchange
+                .task
+                .account
+                .reserve(2 * id.len() + progress_token.as_ref().map_or(0, String::len))?,
             exchange,
-            &sending.lease.session,
-            jsonrpc::cancellation(&sending.alias),
-        );
-        // It must arrive ahead of the DELETE of a session that ends with this request.
-        let _ = exchange.call(cancellation).await?;
-        return Ok(Outcome::Abandoned);
-    }
-    ending
-}
-
-impl Sending<'_> {
-    fn log_level(&self) -> Option<LogLevel> {
-        self.checked.envelope.and_then(|envelope| envelope.log_level)
+            session,
+            id,
+            passage,
+            method: message.method,
+            progress_token,
+            log_level: request.envelope.and_then(|envelope| envelope.log_level),
+            has_cursor: message.method == Method::ListTools && message.param("cursor").is_some(),
+            alias: exchange.fresh_id(),
+            checked: None,
+            is_running: false,
+        })
     }
 
-    async fn run(&mut self) -> Ending {
-        let exchange = self.exchange;
-        if exchange.phase() == Phase::Held {
-            // A discovery that found the server rolled back has made its trip already.
-            return self.answer_discovery();
-        }
-        if let Err(declined) = self.prepare().await? {
-            return declined.ending(exchange).await;
-        }
-        exchange.forward(edits(exchange, &self.lease, &self.checked.mirror), self.body());
-        self.is_running = true;
-        let mut reply = exchange.head(None).await?;
-        if !reply.may_be_json_rpc() {
-            // After a gateway's timeout the server goes on working, for a client that has given up.
-            self.is_running = reply.status >= 500;
-            return exchange.pass_failure(&mut reply).await;
-        }
-        self.is_running = !matches!(reply.status, 400 | 404);
-        // A repeat skips policy, so it must never follow a refusal that policy made.
-        if !self.is_running && exchange.is_answered_by_server() {
-            let body = exchange.whole_body(&mut reply).await?;
-            let renewed = if era::holds_modern_error(&body)? {
-                Err(Declined::Modern)
-            } else if handshake::is_session_gone(&self.lease.session, reply.status, &body.bytes) {
-                self.lease.renew().await?
-            } else {
-                reply.unread(body);
-                return self.relay(reply).await;
-            };
-            return Box::pin(self.repeat(renewed)).await;
-        }
-        let request = &self.checked.request;
-        // Any other waits for its response, so that an unknown method can still get its 404.
-        let may_take_long = request.method == Method::CallTool
-            || request.meta(meta::PROGRESS_TOKEN).is_some()
-            || (request.method.takes_input() && self.log_level().is_some());
-        if reply.is_event_stream()
-            && may_take_long
-            && !self.travels_as_ping()
-            && exchange.can_stream()
+    /// Checks the request against policy, translates it and forwards it.
+    pub async fn send(&mut self, request: &Request<'_>) -> Result<OrDeclined<()>, Stop> {
+        let mut call = self.check(request).await?;
+        if call.lacks_definition
+            && self.session.request(Method::Ping, "{}").await? == RequestOutcome::SessionGone
         {
-            exchange.begin();
+            if let Err(declined) = self.session.renew().await? {
+                return Ok(Err(declined));
+            }
+            call = self.check(request).await?;
         }
-        self.relay(reply).await
+        if call.lacks_definition && self.exchange.request.server.policy_headers {
+            return Err(tool_cache::no_definition());
+        }
+        self.enable_logs().await?;
+        self.forward(call.checked, self.legacy_body(Some(request))).map(Ok)
+    }
+
+    /// For a listen with nothing to deliver.
+    pub fn send_ping(&mut self, checked: Checked) -> Result<(), Stop> {
+        self.forward(checked, self.legacy_body(None))
+    }
+
+    pub fn approve(&self, checked: Checked, body: String) -> Approved {
+        self.exchange
+            .gate(self.passage)
+            .translated(checked, body)
+            .with(handshake::session_headers(&self.session.record))
+    }
+
+    fn forward(&mut self, checked: Checked, body: String) -> Result<(), Stop> {
+        self.permit.grow(checked.heap_bytes())?;
+        self.exchange.forward(self.approve(checked.clone(), body), Watch::Response);
+        self.checked = Some(checked);
+        self.is_running = true;
+        Ok(())
+    }
+
+    async fn check(&self, request: &Request<'_>) -> Result<CheckedCall, Stop> {
+        let page_request = |_: &Upstream, id: &str, params: Pieces| {
+            self.session.callout(jsonrpc::request(Some(id), Method::ListTools, &params.object()))
+        };
+        tool_cache::check(self.exchange, self.passage, request, &page_request)
+            .await
+            .map_err(strict::with_modern_status)
     }
 
     /// What the bridge answers by itself, a discovery or a listen with nothing to deliver, still
     /// takes the route, so that its policy applies and a lost session shows.
     fn travels_as_ping(&self) -> bool {
-        matches!(self.checked.request.method, Method::Discover | Method::Listen)
+        matches!(self.method, Method::Discover | Method::Listen)
     }
 
-    fn body(&self) -> String {
-        if self.travels_as_ping() {
-            jsonrpc::request(Some(&self.alias), Method::Ping, "{}")
-        } else {
-            envelope::unwrap(&self.checked.request, &self.alias)
+    fn legacy_body(&self, request: Option<&Request<'_>>) -> String {
+        match request.filter(|_| !self.travels_as_ping()) {
+            Some(request) => envelope::unwrap(request, &self.alias),
+            None => jsonrpc::request(Some(&self.alias), Method::Ping, "{}"),
         }
-    }
-
-    async fn prepare(&mut self) -> Result<Result<(), Declined>, Stop> {
-        if self.checked.request.method == Method::CallTool && !self.mirror_params().await? {
-            let gone = handshake::ask(self.exchange, &self.lease.session, Method::Ping, "{}")
-                .await?
-                == Fared::SessionGone;
-            if gone && let Err(declined) = self.lease.renew().await? {
-                return Ok(Err(declined));
-            }
-            if !(gone && self.mirror_params().await?) && self.exchange.server.policy_headers {
-                return Err(Stop::failed("The tool's headers cannot be checked, because the server's tool list could not be fetched").with_status(502));
-            }
-        }
-        self.enable_logs().await.map(Ok)
-    }
-
-    /// Checks the call's `Mcp-Param-*` headers, and says whether the tool's schema was to be had.
-    async fn mirror_params(&mut self) -> Result<bool, Stop> {
-        let (exchange, session) = (self.exchange, &self.lease.session);
-        let Checked { request, mirror, .. } = &mut self.checked;
-        let page_request = |id: &str, params: Pieces| {
-            handshake::callout(
-                exchange,
-                session,
-                jsonrpc::request(Some(id), Method::ListTools, &params.object()),
-            )
-        };
-        let facts = tool_cache::mirror_params(exchange, request, mirror, &page_request).await?;
-        if let Err(mismatch) = mirror.require(&exchange.request) {
-            tool_cache::forget(exchange);
-            return Err(strict::refusal(mismatch));
-        }
-        Ok(facts.is_some())
     }
 
     /// A level is set for the whole session, so the server is told to send all and each request
     /// gets what it asked for.
     async fn enable_logs(&mut self) -> Result<(), Stop> {
-        if self.log_level().is_some() && self.lease.session.needs_log_level {
+        if self.log_level.is_some() && self.session.record.needs_log_level {
             let params = format!(r#"{{"level":"{}"}}"#, LogLevel::MOST_VERBOSE.as_str());
-            if handshake::ask(self.exchange, &self.lease.session, Method::SetLevel, &params).await?
-                != Fared::SessionGone
+            if self.session.request(Method::SetLevel, &params).await? != RequestOutcome::SessionGone
             {
-                self.lease.update(|stored| stored.needs_log_level = false);
+                self.session.update(|stored| stored.needs_log_level = false);
             }
         }
         Ok(())
     }
+}
+
+/// The way back.
+impl Call<'_> {
+    /// Waits for the server's response, and gives it to the client. `body` is the client's request.
+    pub async fn finish(&mut self, body: Option<Body>) -> Ending {
+        let ending = self.receive(body).await;
+        if !self.is_running {
+            return ending;
+        }
+        self.exchange.responder.conclude(ending);
+        self.exchange.task.outlive_stream();
+        // It must arrive ahead of the DELETE of a session that ends with this request.
+        let cancellation = self.session.callout(jsonrpc::cancellation(&self.alias));
+        let _ = self.session.caller.upstream.call(cancellation).await;
+        Ok(Outcome::Abandoned)
+    }
+
+    async fn receive(&mut self, body: Option<Body>) -> Ending {
+        let responder = &self.exchange.responder;
+        let mut response = self.exchange.response(None).await?;
+        if !response.may_be_json_rpc() {
+            // After a gateway's timeout the server goes on working, for a client that has given up.
+            self.is_running = response.status >= 500;
+            return response.relay_failure(responder).await;
+        }
+        self.is_running = !matches!(response.status, 400 | 404);
+        // A repeat skips policy, so it must never follow a refusal that policy made.
+        if !self.is_running && self.session.caller.upstream.has_sent_response() {
+            let refusal = response.whole_body().await?;
+            if era::holds_modern_error(&refusal)? {
+                return Box::pin(self.repeat(Err(Declined::Modern), body)).await;
+            }
+            if quirks::is_session_gone(
+                self.session.record.id.is_some(),
+                &self.alias,
+                response.status,
+                &refusal,
+            )? {
+                let renewed = self.session.renew().await?;
+                return Box::pin(self.repeat(renewed, body)).await;
+            }
+            response.put_back(refusal);
+        }
+        drop(body);
+        // Any other waits for its response, so that an unknown method can still get its 404.
+        let may_take_long = self.method == Method::CallTool
+            || self.progress_token.is_some()
+            || (self.method.takes_input() && self.log_level.is_some());
+        if response.is_event_stream()
+            && may_take_long
+            && !self.travels_as_ping()
+            && responder.can_stream()
+        {
+            responder.begin_stream();
+        }
+        self.relay(response).await
+    }
 
     /// Sends again, by callout, a request that the server refused without running it.
-    async fn repeat(&mut self, renewed: Result<(), Declined>) -> Ending {
-        let exchange = self.exchange;
-        let timeout = exchange.limits().input_timeout_ms;
-        match renewed {
-            Ok(()) => self.enable_logs().await?,
-            Err(Declined::Modern) if era::is_detected(exchange) => {
-                self.lease.forget();
-                era::forget_legacy(exchange);
-                let mut edits = callout::modern_edits();
-                let mirrored = exchange.request.iter().filter(|(name, _)| mirror::is_mirror(name));
-                edits.extend(mirrored.map(|(name, value)| {
-                    http::set(name.to_owned(), String::from_utf8_lossy(value).into_owned())
-                }));
-                return exchange
-                    .replay(Callout {
-                        timeout,
-                        ..exchange.callout(&edits, self.checked.request.json.raw().to_owned())
-                    })
-                    .await;
+    async fn repeat(&mut self, renewed: OrDeclined<()>, body: Option<Body>) -> Ending {
+        let (exchange, upstream) = (self.exchange, &self.session.caller.upstream);
+        let parsed = body.as_ref().map(Body::parse).transpose()?;
+        match (renewed, body.as_ref().zip(parsed.as_ref())) {
+            (Ok(()), _) => self.enable_logs().await?,
+            (Err(Declined::Modern), Some((body, parsed))) if era::is_detected(exchange) => {
+                self.session.forget();
+                era::report(exchange, Evidence::LegacyRefused);
+                let original =
+                    untranslated::approve(exchange, Passage::ModernToModern, body, parsed).await?;
+                return upstream
+                    .call(upstream.repeat(original, None))
+                    .await??
+                    .relay_unchanged(&exchange.responder);
             }
-            Err(declined) => return declined.ending(exchange).await,
+            (Err(declined), _) => return declined.ending(exchange).await,
         }
-        let mut edits = handshake::session_edits(&self.lease.session);
-        edits.extend(self.checked.mirror.edits().filter(|_| exchange.server.policy_headers));
+        let request = match parsed.as_ref().and_then(|parsed| parsed.message()) {
+            Some(Message::Request(request)) => Some(request),
+            _ => None,
+        };
+        let checked = self
+            .checked
+            .take()
+            .ok_or_else(|| Stop::failed("The call has been repeated already"))?;
+        let repeat =
+            upstream.repeat(self.approve(checked, self.legacy_body(request.as_ref())), None);
+        drop(parsed);
+        drop(body);
         self.is_running = true;
-        let mut reply = exchange
-            .call(Callout { timeout, ..exchange.callout(&edits, self.body()) })
-            .await?
-            .map_err(Failure::stop)?;
-        if reply.may_be_json_rpc() {
-            self.relay(reply).await
+        let mut response = upstream.call(repeat).await??;
+        if response.may_be_json_rpc() {
+            self.relay(response).await
         } else {
-            exchange.unanswered(&mut reply).await
+            response.end_unanswered(&exchange.responder).await
         }
     }
 
-    async fn relay(&mut self, mut reply: Reply) -> Ending {
-        let (exchange, session, request) =
-            (self.exchange, &self.lease.session, &self.checked.request);
-        let progress_token = request.meta(meta::PROGRESS_TOKEN).map(Json::raw);
-        let audience = Audience { alias: &self.alias, progress_token, log_level: self.log_level() };
+    async fn relay(&mut self, mut response: ServerResponse) -> Ending {
+        let (exchange, responder) = (self.exchange, &self.exchange.responder);
+        let audience = Audience {
+            alias: &self.alias,
+            progress_token: self.progress_token.as_deref(),
+            log_level: self.log_level,
+        };
         let mut on_request = |message: &Request<'_>| {
-            if let Some(id) = message.id {
-                handshake::answer_server(exchange, session, message, id);
-            } else if message.method == Method::ToolsChanged {
-                tool_cache::forget(exchange);
-            }
-            let notice =
-                to_modern::notification(message, audience).filter(|_| message.id.is_none());
-            notice.map_or(Ok(()), |notice| exchange.emit(&notice))
+            let notification = self
+                .take_notification(message)
+                .and_then(|message| to_modern::notification(message, audience));
+            notification.map_or(Ok(()), |notification| responder.queue_notification(&notification))
         };
-        let call = Call { id: self.id, method: request.method, server_info: &session.server_info };
-        let read = |response: &Response<'_>| {
-            if let (Ok(result), Method::ListTools) = (response.outcome, request.method) {
-                tool_cache::learn(exchange, request, result, tools::facts(result));
+        let translate = |answer: &Response<'_>| {
+            if let (Ok(result), Method::ListTools) = (answer.outcome, self.method) {
+                tool_cache::learn(exchange, !self.has_cursor, result, tools::facts(result));
             }
-            let status = if response.error_code() == Some(METHOD_NOT_FOUND) { 404 } else { 200 };
-            (status, response.outcome.is_ok(), to_modern::response(response, call))
+            let status = if answer.error_code() == Some(METHOD_NOT_FOUND) { 404 } else { 200 };
+            (status, answer.outcome.is_ok(), to_modern::response(answer, self.identity()))
         };
-        let heard = exchange.response(&mut reply, &self.alias, &mut on_request, read).await?;
-        self.is_running &= heard.is_none();
-        match heard {
-            // A server that lacks `ping` has still let the caller in.
-            Some((status, ..))
-                if self.travels_as_ping() && (reply.is_success() || status == 404) =>
-            {
-                match request.method {
-                    Method::Listen => listen::end_empty(exchange, &self.lease, self.id),
-                    _ => self.answer_discovery(),
-                }
-            }
-            Some((status, succeeded, message)) => {
-                exchange.answer(if reply.is_success() { status } else { reply.status }, message);
-                Ok(Outcome::of(succeeded))
-            }
-            None => exchange.unanswered(&mut reply).await,
+        let answer =
+            response.read_answer(responder, &self.alias, &mut on_request, translate).await?;
+        self.is_running &= answer.is_none();
+        let Some((status, succeeded, message)) = answer else {
+            return response.end_unanswered(responder).await;
+        };
+        // A server that lacks `ping` has still let the caller in.
+        if self.travels_as_ping() && (response.is_success() || status == 404) {
+            return if self.method == Method::Listen {
+                self.end_empty_listen()
+            } else {
+                self.answer_discovery()
+            };
         }
+        responder.respond(if response.is_success() { status } else { response.status }, message);
+        Ok(Outcome::of(succeeded))
     }
 
-    fn answer_discovery(&self) -> Ending {
-        let session = &self.lease.session;
-        let discovered = Document::parse(session.discovered.as_bytes())
-            .map_err(|syntax| Stop::failed(syntax.to_string()))?;
-        let call =
-            Call { id: self.id, method: Method::Discover, server_info: &session.server_info };
-        self.exchange.answer(200, to_modern::own_result(discovered.root(), call));
+    /// Acts on a message from the server, and returns it if it is a notification.
+    pub fn take_notification<'m>(&self, message: &'m Request<'m>) -> Option<&'m Request<'m>> {
+        if let Some(id) = message.id {
+            self.session.answer_server(message, id);
+            return None;
+        }
+        if message.method == Method::ToolsChanged {
+            tool_cache::mark_stale(self.exchange);
+        }
+        Some(message)
+    }
+}
+
+/// The results that the bridge makes itself.
+impl Call<'_> {
+    pub fn answer_discovery(&self) -> Ending {
+        self.exchange.responder.respond(200, self.own_result(&self.session.record.discovered)?);
         Ok(Outcome::Bridged)
+    }
+
+    /// Answers a listen that can deliver nothing.
+    pub fn end_empty_listen(&self) -> Ending {
+        let acknowledgement =
+            sse::message(&to_modern::acknowledgement(&Filter::default(), &self.id));
+        self.exchange.responder.end_with_events(acknowledgement + &self.end_of_listen()?);
+        Ok(Outcome::Bridged)
+    }
+
+    /// The event that tells the client that the server has ended the subscription.
+    pub fn end_of_listen(&self) -> Result<String, Stop> {
+        Ok(sse::message(&self.own_result(&to_modern::subscription_meta(&self.id).object())?))
+    }
+
+    fn own_result(&self, result: &str) -> Result<String, Stop> {
+        let result = Document::parse(result.as_bytes())
+            .map_err(|syntax| Stop::failed(syntax.to_string()))?;
+        Ok(to_modern::own_result(result.root(), self.identity()))
+    }
+
+    fn identity(&self) -> to_modern::Call<'_> {
+        to_modern::Call {
+            id: &self.id,
+            method: self.method,
+            server_info: &self.session.record.server_info,
+        }
     }
 }

@@ -1,117 +1,107 @@
-//! Opening a session with a legacy server, and the requests that keep it in order.
+//! Opening a session with a legacy server.
 
-use std::rc::Rc;
-
-use crate::exchange::callout::Failure;
-use crate::exchange::context::{Ending, Exchange};
 use crate::exchange::era;
-use crate::exchange::reply::{self, Reply};
-use crate::exchange::runtime::event::Callout;
-use crate::exchange::runtime::stats::Stat;
+use crate::exchange::parts::{Exchange, ServerResponse, Upstream, ignore_requests};
+use crate::exchange::runtime::stats::{Ending, Stat};
 use crate::exchange::runtime::stop::Stop;
-use crate::protocol::error::{RpcError, excerpt};
+use crate::exchange::runtime::task::CalloutFailure;
+use crate::protocol::error::excerpt;
 use crate::protocol::http::{self, HeaderEdit};
 use crate::protocol::json::Json;
-use crate::protocol::jsonrpc::{self, Request, Response};
+use crate::protocol::jsonrpc::{self, Response};
 use crate::protocol::listen::Offers;
 use crate::protocol::method::Method;
 use crate::protocol::revision;
-use crate::state::upstream_sessions::UpstreamSession;
+use crate::state::Millis;
+use crate::state::upstream_sessions::UpstreamRecord;
 use crate::translate::declaration::Declaration;
 use crate::translate::handshake;
-
-/// Each answer copies the client's headers, and one chunk can hold thousands of requests.
-const MAX_ANSWERS_AT_ONCE: usize = 64;
 
 /// Why a handshake gave no session.
 pub enum Declined {
     /// The server has been upgraded.
     Modern,
-    Said(String),
-    Unanswered(Box<Reply>),
-    Failed(Failure),
+    /// With the server's words.
+    Refused(String),
+    Unanswered(Box<ServerResponse>),
+    Failed(CalloutFailure),
 }
+
+/// What needs a session, and may find that none can be opened.
+pub type OrDeclined<T> = Result<T, Declined>;
 
 impl Declined {
     pub async fn ending(self, exchange: &Exchange) -> Ending {
         let stop = match self {
             Self::Modern => {
+                era::report(exchange, era::Evidence::LegacyRefused);
                 Stop::failed("The server has just been upgraded: send the request again")
             }
-            Self::Said(said) => {
+            Self::Refused(said) => {
                 Stop::failed(format!("The legacy server refused the bridge's initialize: {said}"))
             }
-            Self::Unanswered(mut reply) => return exchange.unanswered(&mut reply).await,
-            Self::Failed(failure) => failure.stop(),
+            Self::Unanswered(mut response) => {
+                return response.end_unanswered(&exchange.responder).await;
+            }
+            Self::Failed(failure) => failure.into(),
         };
         Err(stop.with_status(502))
     }
 }
 
-/// The headers that put a request into `session`.
-pub fn session_edits(session: &UpstreamSession) -> Vec<HeaderEdit> {
-    vec![
-        http::set(http::PROTOCOL_VERSION, session.version.clone()),
-        (http::SESSION_ID.into(), session.id.clone().map(Into::into)),
+/// The headers that put a request into a session.
+pub fn session_headers(record: &UpstreamRecord) -> [HeaderEdit; 2] {
+    [
+        http::set(http::PROTOCOL_VERSION, record.version.clone()),
+        (http::SESSION_ID.into(), record.id.clone().map(Into::into)),
     ]
-}
-
-pub fn callout(exchange: &Exchange, session: &UpstreamSession, body: String) -> Callout {
-    exchange.callout(&session_edits(session), body)
-}
-
-pub fn deletion(mut callout: Callout) -> Callout {
-    callout.headers = callout
-        .headers
-        .edited(&[http::set(http::METHOD, "DELETE"), http::unset(http::CONTENT_TYPE)]);
-    callout
 }
 
 pub async fn open(
     exchange: &Exchange,
+    upstream: &Upstream,
     client: &Declaration,
-) -> Result<Result<UpstreamSession, Declined>, Stop> {
+) -> Result<OrDeclined<UpstreamRecord>, Stop> {
     let id = exchange.fresh_id();
-    let mut reply = match exchange
-        .call(exchange.callout(&[], handshake::initialize_request(&id, client)))
+    let mut response = match upstream
+        .call(upstream.own_request(&[], handshake::initialize_request(&id, client)))
         .await?
     {
-        Ok(reply) if reply.may_be_json_rpc() => reply,
-        Ok(reply) => return Ok(Err(Declined::Unanswered(Box::new(reply)))),
+        Ok(response) if response.may_be_json_rpc() => response,
+        Ok(response) => return Ok(Err(Declined::Unanswered(Box::new(response)))),
         Err(failure) => return Ok(Err(Declined::Failed(failure))),
     };
-    let session_id = reply.head.text(http::SESSION_ID).map(String::from);
-    let read = |response: &Response<'_>| match response.outcome {
-        Ok(result) => describe(result, session_id, exchange.port.now()),
-        Err(_) if era::is_modern_error(response) => Err(Declined::Modern),
+    let session_id = response.head.text(http::SESSION_ID).map(String::from);
+    let read = |answer: &Response<'_>| match answer.outcome {
+        Ok(result) => describe(result, session_id, exchange.task.now()),
+        Err(_) if era::is_modern_error(answer) => Err(Declined::Modern),
         Err(_) => {
-            Err(Declined::Said(excerpt(&response.error_message().unwrap_or_default()).to_owned()))
+            Err(Declined::Refused(excerpt(&answer.error_message().unwrap_or_default()).to_owned()))
         }
     };
-    let session = match exchange.response(&mut reply, &id, &mut reply::ignore, read).await? {
-        Some(Ok(session)) => session,
-        Some(Err(declined)) => return Ok(Err(declined)),
-        None => return Ok(Err(Declined::Unanswered(Box::new(reply)))),
-    };
-    exchange.count(Stat::UpstreamSessionsOpened { server: Rc::clone(&exchange.server.name) });
+    let record =
+        match response.read_answer(&exchange.responder, &id, &mut ignore_requests, read).await? {
+            Some(Ok(record)) => record,
+            Some(Err(declined)) => return Ok(Err(declined)),
+            None => return Ok(Err(Declined::Unanswered(Box::new(response)))),
+        };
+    exchange.task.count(|server| Stat::UpstreamSessionsOpened { server });
+    let initialized = jsonrpc::request(None, Method::Initialized, "{}");
     // If this is lost, the server says so at the first request.
-    let _ = exchange
-        .call(callout(exchange, &session, jsonrpc::request(None, Method::Initialized, "{}")))
-        .await?;
-    Ok(Ok(session))
+    let _ = upstream.call(upstream.own_request(&session_headers(&record), initialized)).await;
+    Ok(Ok(record))
 }
 
-fn describe(result: Json<'_>, id: Option<String>, now: u64) -> Result<UpstreamSession, Declined> {
+fn describe(result: Json<'_>, id: Option<String>, now: Millis) -> OrDeclined<UpstreamRecord> {
     let version = result
         .get("protocolVersion")
         .and_then(Json::as_str)
-        .filter(|version| revision::is_legacy_version(version));
+        .filter(|text| revision::is_legacy_version(text));
     let version = version
-        .ok_or_else(|| Declined::Said("its result names no legacy revision".to_owned()))?
-        .into_owned();
+        .ok_or_else(|| Declined::Refused("its result names no legacy revision".to_owned()))?;
     // Without a session the server cannot tie a GET stream to anything.
     let offers = if id.is_some() { handshake::offers(result) } else { Offers::default() };
-    Ok(UpstreamSession {
+    Ok(UpstreamRecord {
         server_info: result
             .get("serverInfo")
             .filter(|info| info.is_object())
@@ -123,76 +113,8 @@ fn describe(result: Json<'_>, id: Option<String>, now: u64) -> Result<UpstreamSe
         requests_in_flight: 0,
         last_used: now,
         id,
-        version,
+        version: version.into_owned(),
         offers,
+        target: None,
     })
-}
-
-/// How a request of the bridge's own fared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fared {
-    Done,
-    Refused,
-    SessionGone,
-}
-
-pub async fn ask(
-    exchange: &Exchange,
-    session: &UpstreamSession,
-    method: Method,
-    params: &str,
-) -> Result<Fared, Stop> {
-    let id = exchange.fresh_id();
-    let Ok(mut reply) = exchange
-        .call(callout(exchange, session, jsonrpc::request(Some(&id), method, params)))
-        .await?
-    else {
-        return Ok(Fared::Refused);
-    };
-    if matches!(reply.status, 400 | 404) {
-        let body = exchange.whole_body(&mut reply).await?;
-        return Ok(if is_session_gone(session, reply.status, &body.bytes) {
-            Fared::SessionGone
-        } else {
-            Fared::Refused
-        });
-    }
-    let done = exchange
-        .response(&mut reply, &id, &mut reply::ignore, |response| response.outcome.is_ok())
-        .await?;
-    Ok(if done == Some(true) { Fared::Done } else { Fared::Refused })
-}
-
-/// Whether a server refused a request, unread, because it does not know the session. Some SDK
-/// servers say so with a 400, which only its text tells from other refusals.
-pub fn is_session_gone(session: &UpstreamSession, status: u16, body: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(body.get(..1024).unwrap_or(body)).to_ascii_lowercase();
-    // A response with the request's id comes from a server that has read it.
-    let was_read = text.contains("\"mcp-bridge-");
-    // Any other code with that id may come from a handler that has run.
-    let is_from_transport = ["-32000", "-32001", "-32600"].iter().any(|code| text.contains(code));
-    let names_session = text.contains("session") || text.contains("not initialized");
-    match status {
-        _ if was_read && !is_from_transport => false,
-        404 if session.id.is_some() => !was_read || text.contains("session not found"),
-        400 => names_session && (!was_read || text.contains("session id")),
-        _ => false,
-    }
-}
-
-/// Answers a request from the server at once, since a modern client cannot be asked.
-pub fn answer_server(
-    exchange: &Exchange,
-    session: &UpstreamSession,
-    request: &Request<'_>,
-    id: Json<'_>,
-) {
-    if exchange.port.new_callouts() >= MAX_ANSWERS_AT_ONCE {
-        return;
-    }
-    let message = match request.method {
-        Method::Ping => jsonrpc::result(id.raw(), "{}"),
-        _ => jsonrpc::error(Some(id.raw()), &RpcError::method_not_found(&request.method_name)),
-    };
-    exchange.port.send_off(callout(exchange, session, message));
 }

@@ -3,13 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::http::{HeaderEdit, Headers};
+use crate::state::quota::Quota;
+use crate::state::workers::GroupId;
 use crate::state::{Address, Key, Millis};
-
-/// Once the server has ended a response that is already under way, this much can still be written.
-pub const LATE_WRITE_BYTES: usize = 16_000;
-
-/// A request that is forwarded after a wait may have grown by this much.
-pub const LATE_GROWTH_BYTES: usize = 8 * 1024;
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -28,20 +24,38 @@ pub enum Event {
         chunk: Vec<u8>,
         end: bool,
     },
-    /// `None` if no reply came, or one over the body limit.
-    CalloutReply {
-        id: u32,
-        reply: Option<(Headers, Vec<u8>)>,
+    /// `None` if no response came, or one over the body limit.
+    CalloutResponse {
+        id: CalloutId,
+        response: Option<(Headers, Vec<u8>)>,
     },
     Signal(Signal),
     /// The filter is installed wrongly, and the text says how to mend that.
     Misconfigured(&'static str),
     /// The client's stream is gone.
-    Closed,
+    Closed {
+        /// Envoy could not take what was last written to it.
+        was_cut_short: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
+    Stream(StreamAction),
+    /// With no `id`, nobody waits for the response.
+    Callout {
+        callout: Callout,
+        id: Option<CalloutId>,
+    },
+    /// Receives what is published on a topic.
+    Subscribe(Key),
+    Publish(Key, Signal),
+    Send(Address, Signal),
+}
+
+/// What an exchange does to its client's stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StreamAction {
     /// Sends the request on. `body` is there if the exchange has read it. Response events follow
     /// only with `watch`.
     Forward {
@@ -51,35 +65,29 @@ pub enum Action {
     },
     /// Answers in place of the server, before any head has gone to the client.
     Reply(LocalReply),
+    /// Headers for a response that does not pass the earlier filters, which would have added them.
+    AddToLocalReplies(Headers),
     /// Lets the response pass untouched.
     Release,
     /// The same, but its chunks still come as events.
     Observe,
-    /// Sends a held response with another body. `if_local` are headers to add if that has to be a
-    /// local reply, which earlier filters do not see.
+    /// Sends a held response with another body.
     Finish {
         edits: Vec<HeaderEdit>,
         body: Vec<u8>,
-        if_local: Headers,
     },
     /// Sends the head. The body is then only what the exchange writes.
     Begin {
         edits: Vec<HeaderEdit>,
     },
-    /// From now on, writes may come from any event and not only with a chunk.
-    AllowPushes,
+    /// The exchange will write at times of its own, and not only when the server sends something.
+    KeepOpen,
     Write(String),
     /// Ends the response once it is written and the server has ended its own.
     End,
     /// Aborts the stream, after what can still be written.
     Reset,
-    Callout(Callout),
-    /// Receives what is published on a topic.
-    Join(Key),
-    Publish(Key, Signal),
-    Send(Address, Signal),
-    /// Sets filter state for access logs.
-    Annotate(&'static str, String),
+    SetFilterState(&'static str, String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,16 +97,36 @@ pub struct LocalReply {
     pub body: Vec<u8>,
 }
 
+/// A request of the bridge's own, which goes straight to a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Callout {
-    pub id: u32,
     pub cluster: String,
     pub headers: Headers,
-    pub body: String,
+    pub body: Vec<u8>,
     pub timeout: Millis,
 }
 
-/// A message between exchanges, on any worker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CalloutId(pub u32);
+
+/// What callers share, up to a limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Resource {
+    Bytes,
+    Exchanges,
+    Quota(Quota),
+}
+
+impl Resource {
+    pub const STREAMS: Self = Self::Quota(Quota::Streams);
+    pub const HELD_CALLS: Self = Self::Quota(Quota::HeldCalls);
+    pub const SUBSCRIPTIONS: Self = Self::Quota(Quota::Subscriptions);
+    pub const ALL: [Self; 5] =
+        [Self::Bytes, Self::Exchanges, Self::STREAMS, Self::HELD_CALLS, Self::SUBSCRIPTIONS];
+}
+
+/// A message between exchanges, on any worker. It is part of the queues' format, so a new variant
+/// goes at the end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Signal {
     /// The client has cancelled the request whose id has this digest.
@@ -128,8 +156,15 @@ pub enum Signal {
         after: u32,
         from: Address,
     },
-    /// A session with a legacy server has been opened or evicted, or has failed to open.
-    UpstreamSessionChanged,
+    /// The handshake or the fetch that others were waiting for has ended.
+    Finished,
+    /// To a worker: one of this group's exchanges must give up what it holds.
+    GiveWay {
+        resource: Resource,
+        group: GroupId,
+    },
+    /// To that exchange.
+    Revoked(Resource),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,12 +175,23 @@ pub struct Credentials {
 
 impl Signal {
     /// What tells the sender that nothing took this signal.
-    pub fn bounce(&self) -> Option<Action> {
+    pub fn bounce(&self) -> Option<(Address, Signal)> {
         match self {
             Self::Push { from: Some(from), .. } | Self::Resume { from, .. } => {
-                Some(Action::Send(*from, Self::Receipt(false)))
+                Some((*from, Self::Receipt(false)))
             }
             _ => None,
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Listening(uris) => uris.iter().map(String::len).sum(),
+            Self::Push { events, .. } => events.len(),
+            Self::Answer { message, credentials, .. } => {
+                message.len() + credentials.headers.bytes() + credentials.query.len()
+            }
+            _ => 0,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::stop::Stop;
 use crate::protocol::revision::Revision;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +27,9 @@ pub enum Outcome {
     /// It needed no bridge.
     Passed,
 }
+
+/// How an exchange has ended.
+pub type Ending = Result<Outcome, Stop>;
 
 impl Outcome {
     pub fn of(succeeded: bool) -> Self {

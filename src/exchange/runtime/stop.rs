@@ -44,12 +44,24 @@ impl Stop {
         Self::refused(status, limit, error)
     }
 
+    pub fn request_too_large() -> Self {
+        Self::over_limit(413, "max_body_bytes", "The request body is too large")
+    }
+
     pub fn unknown_session() -> Self {
         Self::refused(
             404,
             "unknown_session",
             RpcError::invalid_request("Session not found: send initialize to start a new one"),
         )
+    }
+
+    pub fn status(&self) -> Option<u16> {
+        if let Self::Refused(refusal) = self { Some(refusal.status) } else { None }
+    }
+
+    pub fn has_code(&self, code: i32) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.error.code == code)
     }
 
     pub fn with_status(mut self, status: u16) -> Self {

@@ -17,20 +17,30 @@ pub enum SyntaxError {
     Unexpected(usize),
     #[error("JSON nested more than {MAX_DEPTH} deep")]
     TooDeep,
+    #[error("JSON too large to index")]
+    TooLarge,
 }
 
 /// An object, an array or a long string.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Span {
-    pub start: usize,
-    pub end: usize,
+    pub start: u32,
+    pub end: u32,
     /// The index of the first span that is not inside this one.
-    pub next: usize,
+    pub next: u32,
 }
 
-/// Validates `bytes` and returns its spans in the order of their starts.
-pub(super) fn spans(bytes: &[u8]) -> Result<Vec<Span>, SyntaxError> {
-    let mut spans: Vec<Span> = Vec::with_capacity(8);
+/// Validates `bytes` and returns its spans in the order of their starts, or `None` if `may_hold`
+/// refuses their memory.
+pub(super) fn spans(
+    bytes: &[u8],
+    may_hold: &mut dyn FnMut(usize) -> bool,
+) -> Result<Option<Vec<Span>>, SyntaxError> {
+    // Positions are kept in 32 bits, here and wherever they are stored.
+    if u32::try_from(bytes.len()).is_err() {
+        return Err(SyntaxError::TooLarge);
+    }
+    let mut spans: Vec<Span> = Vec::new();
     let mut open: Vec<(usize, u8)> = Vec::with_capacity(8);
     let mut at = 0;
     loop {
@@ -42,8 +52,11 @@ pub(super) fn spans(bytes: &[u8]) -> Result<Vec<Span>, SyntaxError> {
                     return Err(SyntaxError::TooDeep);
                 }
                 let closer = if opener == b'{' { b'}' } else { b']' };
+                if spans.len() == spans.capacity() && !grow(&mut spans, may_hold) {
+                    return Ok(None);
+                }
                 open.push((spans.len(), closer));
-                spans.push(Span { start, end: 0, next: 0 });
+                spans.push(Span { start: start as u32, end: 0, next: 0 });
                 at = skip_space(bytes, at + 1);
                 if bytes.get(at) != Some(&closer) {
                     if closer == b'}' {
@@ -53,9 +66,13 @@ pub(super) fn spans(bytes: &[u8]) -> Result<Vec<Span>, SyntaxError> {
                 }
             }
             Some(b'"') => {
-                at = string_end(bytes, at)?.0;
+                at = string_end(bytes, at)?;
                 if at - start >= NOTED_STRING_BYTES {
-                    spans.push(Span { start, end: at, next: spans.len() + 1 });
+                    if spans.len() == spans.capacity() && !grow(&mut spans, may_hold) {
+                        return Ok(None);
+                    }
+                    let next = spans.len() as u32 + 1;
+                    spans.push(Span { start: start as u32, end: at as u32, next });
                 }
             }
             _ => at = scalar_end(bytes, at)?,
@@ -64,7 +81,7 @@ pub(super) fn spans(bytes: &[u8]) -> Result<Vec<Span>, SyntaxError> {
         loop {
             at = skip_space(bytes, at);
             match (open.last(), bytes.get(at)) {
-                (None, None) => return Ok(spans),
+                (None, None) => return Ok(Some(spans)),
                 (Some(&(_, closer)), Some(b',')) => {
                     at += 1;
                     if closer == b'}' {
@@ -76,7 +93,7 @@ pub(super) fn spans(bytes: &[u8]) -> Result<Vec<Span>, SyntaxError> {
                     at += 1;
                     let next = spans.len();
                     if let Some(span) = spans.get_mut(index) {
-                        (span.end, span.next) = (at, next);
+                        (span.end, span.next) = (at as u32, next as u32);
                     }
                     open.pop();
                 }
@@ -86,8 +103,14 @@ pub(super) fn spans(bytes: &[u8]) -> Result<Vec<Span>, SyntaxError> {
     }
 }
 
+fn grow(spans: &mut Vec<Span>, may_hold: &mut dyn FnMut(usize) -> bool) -> bool {
+    let capacity = (spans.len() * 2).max(8);
+    may_hold(capacity.saturating_mul(size_of::<Span>()))
+        && spans.try_reserve_exact(capacity - spans.len()).is_ok()
+}
+
 #[inline(always)]
-pub(super) fn skip_space(bytes: &[u8], mut at: usize) -> usize {
+fn skip_space(bytes: &[u8], mut at: usize) -> usize {
     while let Some(b' ' | b'\t' | b'\n' | b'\r') = bytes.get(at) {
         at += 1;
     }
@@ -100,28 +123,28 @@ fn key_end(bytes: &[u8], at: usize) -> Result<usize, SyntaxError> {
     if bytes.get(at) != Some(&b'"') {
         return Err(SyntaxError::Unexpected(at));
     }
-    let colon = skip_space(bytes, string_end(bytes, at)?.0);
+    let colon = skip_space(bytes, string_end(bytes, at)?);
     match bytes.get(colon) {
         Some(b':') => Ok(colon + 1),
         _ => Err(SyntaxError::Unexpected(colon)),
     }
 }
 
-/// The position after the string that opens at `start`, and whether it holds an escape.
+/// The position after the string that opens at `start`.
 #[inline(always)]
-pub(super) fn string_end(bytes: &[u8], start: usize) -> Result<(usize, bool), SyntaxError> {
+pub(super) fn string_end(bytes: &[u8], start: usize) -> Result<usize, SyntaxError> {
     // Most strings are short and have no escape.
     if let Some(block) = bytes.get(start + 1..).and_then(<[u8]>::first_chunk) {
         let run = special_bytes(block).trailing_zeros() as usize;
         if block.get(run) == Some(&b'"') {
-            return Ok((start + run + 2, false));
+            return Ok(start + run + 2);
         }
     }
     long_string_end(bytes, start)
 }
 
 /// It moves in fixed steps, so that loading a block need not wait for the escapes of the last.
-fn long_string_end(bytes: &[u8], start: usize) -> Result<(usize, bool), SyntaxError> {
+fn long_string_end(bytes: &[u8], start: usize) -> Result<usize, SyntaxError> {
     let (mut block_start, mut escape_end) = (start + 1, 0);
     loop {
         let rest = bytes.get(block_start..).unwrap_or_default();
@@ -137,7 +160,7 @@ fn long_string_end(bytes: &[u8], start: usize) -> Result<(usize, bool), SyntaxEr
                 continue;
             }
             escape_end = match bytes.get(at..).unwrap_or_default() {
-                [b'"', ..] => return Ok((at + 1, escape_end != 0)),
+                [b'"', ..] => return Ok(at + 1),
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => at + 2,
                 [b'\\', b'u', a, b, c, d, ..]
                     if [*a, *b, *c, *d].iter().all(u8::is_ascii_hexdigit) =>
@@ -153,7 +176,7 @@ fn long_string_end(bytes: &[u8], start: usize) -> Result<(usize, bool), SyntaxEr
 
 /// A bit for each quote, backslash and control character.
 #[inline(always)]
-fn special_bytes(block: &[u8; 16]) -> u32 {
+pub(super) fn special_bytes(block: &[u8; 16]) -> u32 {
     let block = u8x16::from_array(*block);
     let is = |byte| block.simd_eq(u8x16::splat(byte));
     (block.simd_lt(u8x16::splat(b' ')) | is(b'"') | is(b'\\')).to_bitmask()
@@ -167,7 +190,7 @@ fn special_bytes_of_four(blocks: &[u8; 64]) -> u64 {
 }
 
 /// The position after the number or literal at `start`.
-pub(super) fn scalar_end(bytes: &[u8], start: usize) -> Result<usize, SyntaxError> {
+fn scalar_end(bytes: &[u8], start: usize) -> Result<usize, SyntaxError> {
     let digits = |from: usize| {
         let rest = bytes.get(from..).unwrap_or_default();
         match rest.iter().take_while(|byte| byte.is_ascii_digit()).count() {

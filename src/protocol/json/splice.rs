@@ -3,66 +3,84 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::value::{Json, Member};
+use super::edits::Edits;
+use super::value::Json;
+use super::walk::Member;
 
 /// Edits may be made in any order. One that lies inside a replaced or removed value is dropped.
+/// The members of one object may be removed or added to only once.
 pub struct Splice<'a> {
     root: Json<'a>,
-    edits: Vec<Edit<'a>>,
-}
-
-struct Edit<'a> {
-    range: Range<usize>,
-    /// New members go after anything else that is inserted at the same place.
-    appends: bool,
-    text: Cow<'a, str>,
+    edits: Edits<'a>,
 }
 
 impl<'a> Splice<'a> {
     pub fn new(root: Json<'a>) -> Self {
-        Self { root, edits: Vec::with_capacity(4) }
+        Self { root, edits: Edits::default() }
     }
 
     pub fn replace(&mut self, value: Json<'a>, text: impl Into<Cow<'a, str>>) {
         if let text = text.into()
             && text != value.raw()
         {
-            self.edit(value.range(), text);
+            self.edits.add(value.range(), text, false);
         }
     }
 
     /// Replaces the key too.
-    pub fn replace_member(&mut self, member: &Member<'a>, text: String) {
-        self.edit(member.range(), text.into());
+    pub fn replace_member(&mut self, member: &Member<'a>, text: impl Into<Cow<'a, str>>) {
+        self.edits.add(member.range(), text.into(), false);
     }
 
     pub fn wrap(&mut self, value: Json<'a>, before: impl Into<Cow<'a, str>>, after: &'a str) {
         let Range { start, end } = value.range();
-        self.edit(start..start, before.into());
-        self.edit(end..end, after.into());
+        self.edits.add(start..start, before.into(), false);
+        self.edits.add(end..end, after.into(), false);
     }
 
-    /// Removes the members that `keep` rejects and appends `members`. Once for each object.
+    /// Removes the members that `keep` rejects and appends `members`. It walks the whole object,
+    /// which [`Self::replace_members`] need not.
     pub fn reshape(
         &mut self,
         object: Json<'a>,
         mut keep: impl FnMut(&Member<'a>) -> bool,
         members: &str,
     ) {
-        let any_kept = self.retain(&mut object.members().map(|each| (each.range(), keep(&each))));
-        if !members.is_empty() && object.is_object() {
-            let closer = object.range().end - 1;
-            let text = [if any_kept { "," } else { "" }, members].concat().into();
-            self.edits.push(Edit { range: closer..closer, appends: true, text });
+        self.retain_members(object, |_, member| keep(member), members);
+    }
+
+    /// As [`Self::reshape`], and `keep` may edit inside the members.
+    pub fn retain_members(
+        &mut self,
+        object: Json<'a>,
+        mut keep: impl FnMut(&mut Self, &Member<'a>) -> bool,
+        members: &str,
+    ) {
+        let mut removal = Removal::new(object);
+        for member in object.members() {
+            if !keep(self, &member) {
+                removal.remove(&mut self.edits, member.previous_end, member.range());
+            }
         }
+        self.close(removal, members);
+    }
+
+    /// Removes the members with `keys`, and appends `members`. Says whether it removed all that
+    /// the object had, and that was some.
+    pub fn replace_members(&mut self, object: Json<'a>, keys: &[&str], members: &str) -> bool {
+        let mut removal = Removal::new(object);
+        object.each_named(keys, &mut |_, member| {
+            removal.remove(&mut self.edits, member.previous_end, member.range());
+        });
+        self.close(removal, members)
     }
 
     pub fn append(&mut self, object: Json<'a>, members: &str) {
-        self.reshape(object, |_| true, members);
+        self.replace_members(object, &[], members);
     }
 
     pub fn remove(&mut self, object: Json<'a>, keys: &[&str]) {
-        self.reshape(object, |member| !keys.contains(&&*member.key), "");
+        self.replace_members(object, keys, "");
     }
 
     /// Removes the items that `keep` rejects. `keep` may edit the others.
@@ -71,58 +89,72 @@ impl<'a> Splice<'a> {
         array: Json<'a>,
         mut keep: impl FnMut(&mut Self, Json<'a>) -> bool,
     ) {
-        let verdicts: Vec<_> = array.items().map(|item| (item.range(), keep(self, item))).collect();
-        self.retain(&mut verdicts.into_iter());
-    }
-
-    /// Removes each rejected entry with one comma, and says whether any entry is left.
-    fn retain(&mut self, entries: &mut dyn Iterator<Item = (Range<usize>, bool)>) -> bool {
-        let (mut any_kept, mut leading, mut previous_end) = (false, None, 0);
-        for (range, keep) in entries {
-            if keep {
-                any_kept = true;
-                if let Some(start) = leading.take() {
-                    self.edit(start..range.start, "".into());
-                }
-            } else if any_kept {
-                self.cut(previous_end..range.end);
-            } else {
-                leading.get_or_insert(range.start);
+        let (mut removal, mut previous_end) = (Removal::new(array), array.start + 1);
+        for item in array.items() {
+            if !keep(self, item) {
+                removal.remove(&mut self.edits, previous_end, item.range());
             }
-            previous_end = range.end;
+            previous_end = item.end;
         }
-        if let Some(start) = leading {
-            self.edit(start..previous_end, "".into());
-        }
-        any_kept
+        self.close(removal, "");
     }
 
-    /// Neighbouring cuts are joined, so that a long run of them costs no memory.
-    fn cut(&mut self, range: Range<usize>) {
-        match self.edits.last_mut() {
-            Some(last) if last.text.is_empty() && last.range.end == range.start => {
-                last.range.end = range.end;
+    /// Appends `members`, and says whether the removal emptied its container.
+    fn close(&mut self, mut removal: Removal<'a>, members: &str) -> bool {
+        let (container, any_removed) = (removal.container, removal.run.is_some());
+        let appends = !members.is_empty() && container.is_object();
+        if !any_removed && !appends {
+            return false;
+        }
+        removal.end_run(&mut self.edits);
+        if appends {
+            let closer = container.end - 1;
+            let text = [if removal.any_kept { "," } else { "" }, members].concat();
+            self.edits.add(closer..closer, text.into(), true);
+        }
+        any_removed && !removal.any_kept
+    }
+
+    pub fn finish(self) -> String {
+        self.edits.apply(self.root.text(), self.root.range())
+    }
+}
+
+/// Takes entries out of one object or array, each with one comma. Neighbours go in one cut.
+struct Removal<'a> {
+    container: Json<'a>,
+    run: Option<Range<usize>>,
+    any_kept: bool,
+}
+
+impl<'a> Removal<'a> {
+    fn new(container: Json<'a>) -> Self {
+        Self { container, run: None, any_kept: false }
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, edits: &mut Edits<'a>, previous_end: usize, entry: Range<usize>) {
+        match &mut self.run {
+            Some(run) if run.end == previous_end => run.end = entry.end,
+            _ if previous_end == self.container.start + 1 => self.run = Some(entry),
+            _ => {
+                self.end_run(edits);
+                self.run = Some(previous_end..entry.end);
             }
-            _ => self.edit(range, "".into()),
         }
     }
 
-    fn edit(&mut self, range: Range<usize>, text: Cow<'a, str>) {
-        self.edits.push(Edit { range, appends: false, text });
-    }
-
-    pub fn finish(mut self) -> String {
-        self.edits.sort_by_key(|edit| (edit.range.start, edit.range.end, edit.appends));
-        let (source, Range { start: mut at, end }) = (self.root.text(), self.root.range());
-        let added: usize = self.edits.iter().map(|edit| edit.text.len()).sum();
-        let mut output = String::with_capacity(end - at + added);
-        for edit in &self.edits {
-            if let Some(unchanged) = source.get(at..edit.range.start) {
-                output.extend([unchanged, &edit.text]);
-                at = edit.range.end;
-            }
+    /// A run at the container's start takes the comma after it; any other has the one before.
+    fn end_run(&mut self, edits: &mut Edits<'a>) {
+        let mut run = self.run.take();
+        if !self.any_kept {
+            let removed_end = run.as_ref().map_or(self.container.start + 1, |run| run.end);
+            let first_kept = self.container.entry_after(removed_end);
+            self.any_kept = first_kept.is_some();
+            run = run.map(|run| run.start..first_kept.unwrap_or(run.end));
         }
-        output.push_str(source.get(at..end).unwrap_or_default());
-        output
+        if let Some(run) = run {
+            edits.add(run, "".into(), false);
+        }
     }
 }

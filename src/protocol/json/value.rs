@@ -3,94 +3,92 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::directory::Directories;
 use super::scan::{self, Span, SyntaxError};
+use super::text::Text;
+use super::walk;
 
 #[derive(Debug)]
 pub struct Document<'a> {
-    text: &'a str,
-    spans: Vec<Span>,
+    pub(super) text: &'a str,
+    pub(super) spans: Vec<Span>,
+    pub(super) directories: Directories,
 }
 
 /// One value of a [`Document`].
 #[derive(Clone, Copy, Debug)]
 pub struct Json<'a> {
-    document: &'a Document<'a>,
-    start: usize,
-    end: usize,
+    pub(super) document: &'a Document<'a>,
+    pub(super) start: usize,
+    pub(super) end: usize,
     /// The first span that starts at or after `start`.
-    span: usize,
+    pub(super) span: usize,
 }
-
-#[derive(Clone, Debug)]
-pub struct Member<'a> {
-    pub key: Cow<'a, str>,
-    pub value: Json<'a>,
-    key_start: usize,
-}
-
-/// A key stands twice in an object, so two parsers could read different values from it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the key \"{0}\" is repeated, or written in another letter case")]
-pub struct Repeated(pub String);
 
 impl<'a> Document<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, SyntaxError> {
-        let text = simdutf8::compat::from_utf8(bytes)
-            .map_err(|bad| SyntaxError::Encoding(bad.valid_up_to()))?;
+        Self::parse_within(bytes, &mut |_| true).unwrap_or(Err(SyntaxError::TooLarge))
+    }
+
+    /// Asks `may_hold` with the index's new total in bytes before each allocation for it, and
+    /// returns `None` if it refuses.
+    pub fn parse_within(
+        bytes: &'a [u8],
+        may_hold: &mut dyn FnMut(usize) -> bool,
+    ) -> Option<Result<Self, SyntaxError>> {
+        let text = match simdutf8::compat::from_utf8(bytes) {
+            Ok(text) => text,
+            Err(bad) => return Some(Err(SyntaxError::Encoding(bad.valid_up_to()))),
+        };
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        Ok(Self { text, spans: scan::spans(text.as_bytes())? })
+        let spans = scan::spans(text.as_bytes(), may_hold).transpose()?;
+        Some(spans.map(|spans| Self { text, spans, directories: Directories::default() }))
     }
 
     pub fn root(&self) -> Json<'_> {
-        self.value_at(scan::skip_space(self.text.as_bytes(), 0), 0).0
+        self.value_at(walk::skip_separators(self.text.as_bytes(), 0), 0).0
     }
 
-    /// The memory that the document takes besides its text.
+    /// The memory that the document takes besides its text, but for 32 KiB at most that lookups in
+    /// wide objects add.
     pub fn index_bytes(&self) -> usize {
         self.spans.capacity() * size_of::<Span>()
-    }
-
-    /// The value that starts at `start`, and the first span after it.
-    #[inline(always)]
-    fn value_at(&self, start: usize, span: usize) -> (Json<'_>, usize) {
-        let bytes = self.text.as_bytes();
-        let (end, next) = match self.spans.get(span) {
-            Some(noted) if noted.start == start => (Ok(noted.end), noted.next),
-            _ if bytes.get(start) == Some(&b'"') => {
-                (scan::string_end(bytes, start).map(|(end, _)| end), span)
-            }
-            _ => (scan::scalar_end(bytes, start), span),
-        };
-        (Json { document: self, start, end: end.unwrap_or(bytes.len()), span }, next)
     }
 }
 
 impl<'a> Json<'a> {
     /// The value as it was written.
+    #[inline(always)]
     pub fn raw(self) -> &'a str {
         self.document.text.get(self.range()).unwrap_or_default()
     }
 
+    #[inline(always)]
     pub(super) fn range(self) -> Range<usize> {
         self.start..self.end
     }
 
+    #[inline(always)]
     pub(super) fn text(self) -> &'a str {
         self.document.text
     }
 
+    #[inline(always)]
     fn first_byte(self) -> u8 {
         self.text().as_bytes().get(self.start).copied().unwrap_or_default()
     }
 
+    #[inline(always)]
     pub fn is_object(self) -> bool {
         self.first_byte() == b'{'
     }
 
+    #[inline(always)]
     pub fn is_array(self) -> bool {
         self.first_byte() == b'['
     }
 
+    #[inline(always)]
     pub fn is_string(self) -> bool {
         self.first_byte() == b'"'
     }
@@ -103,6 +101,7 @@ impl<'a> Json<'a> {
         self.first_byte() == b'n'
     }
 
+    #[inline(always)]
     pub fn as_bool(self) -> Option<bool> {
         match self.first_byte() {
             b't' => Some(true),
@@ -117,105 +116,30 @@ impl<'a> Json<'a> {
 
     /// The string's text. `None` also for a string that is not Unicode (a lone surrogate).
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        let inside = self.raw().strip_prefix('"')?.strip_suffix('"')?;
-        if inside.contains('\\') {
-            serde_json::from_str(self.raw()).ok().map(Cow::Owned)
-        } else {
-            Some(Cow::Borrowed(inside))
-        }
+        self.as_text()?.to_unicode()
     }
 
-    pub fn is_str(self, text: &str) -> bool {
-        self.as_str().is_some_and(|own| own == text)
-    }
-
-    /// The members of an object; of any other value, none.
-    pub fn members(self) -> impl Iterator<Item = Member<'a>> {
-        let mut cursor = self.cursor(self.is_object());
-        std::iter::from_fn(move || {
-            let bytes = self.text().as_bytes();
-            let key_start = cursor.next_start()?;
-            let (key_end, escaped) = scan::string_end(bytes, key_start).ok()?;
-            let plain = Cow::Borrowed(self.text().get(key_start + 1..key_end - 1)?);
-            let quoted = Json { start: key_start, end: key_end, ..self };
-            let key = if escaped { quoted.as_str().unwrap_or(plain) } else { plain };
-            let colon = scan::skip_space(bytes, key_end);
-            let value = cursor.take(scan::skip_space(bytes, colon + 1));
-            Some(Member { key, value, key_start })
+    /// The string, for comparing without decoding it into memory.
+    #[inline(always)]
+    pub fn as_text(self) -> Option<Text<'a>> {
+        let (source, start) = (self.text(), self.start);
+        self.is_string().then(|| match self.is_indexed() {
+            true => Text { source, start: start + 1, end: self.end - 1, is_plain: false },
+            false => Text::at(source, start),
         })
     }
 
-    /// The items of an array; of any other value, none.
-    pub fn items(self) -> impl Iterator<Item = Json<'a>> {
-        let mut cursor = self.cursor(self.is_array());
-        std::iter::from_fn(move || cursor.next_start().map(|start| cursor.take(start)))
+    pub fn is_str(self, text: &str) -> bool {
+        self.position_in(&[text]).is_some()
     }
 
-    pub fn get(self, key: &str) -> Option<Json<'a>> {
-        self.members().find(|member| member.key == key).map(|member| member.value)
-    }
-
-    pub fn at(self, path: &[&str]) -> Option<Json<'a>> {
-        path.iter().try_fold(self, |json, key| json.get(key))
-    }
-
-    /// The members that decide where a message goes. Some parsers match keys in any letter case,
-    /// so another spelling counts as a repeat.
-    pub fn deciding<const N: usize>(self, keys: [&str; N]) -> Result<[Option<Self>; N], Repeated> {
-        let mut found = [None; N];
-        for Member { key: own, value, .. } in self.members() {
-            // Unicode folds the long s to an ASCII one.
-            let folded =
-                if own.is_ascii() { Cow::Borrowed(&*own) } else { own.replace('ſ', "s").into() };
-            for (key, found) in keys.iter().zip(&mut found) {
-                if folded.eq_ignore_ascii_case(key)
-                    && (found.replace(value).is_some() || own != *key)
-                {
-                    return Err(Repeated((*key).to_owned()));
-                }
-            }
-        }
-        Ok(found)
-    }
-
-    fn cursor(self, enter: bool) -> Cursor<'a> {
-        let at = if enter { self.start + 1 } else { self.end };
-        Cursor { document: self.document, at, closer: self.end - 1, span: self.span + 1 }
-    }
-}
-
-impl<'a> Member<'a> {
-    /// The key, colon and value as they were written.
-    pub fn raw(&self) -> &'a str {
-        self.value.text().get(self.range()).unwrap_or_default()
-    }
-
-    pub(super) fn range(&self) -> Range<usize> {
-        self.key_start..self.value.end
-    }
-}
-
-/// A position between the entries of an object or array.
-struct Cursor<'a> {
-    document: &'a Document<'a>,
-    at: usize,
-    closer: usize,
-    span: usize,
-}
-
-impl<'a> Cursor<'a> {
-    #[inline(always)]
-    fn next_start(&self) -> Option<usize> {
-        let bytes = self.document.text.as_bytes();
-        let at = scan::skip_space(bytes, self.at);
-        let comma = usize::from(bytes.get(at) == Some(&b','));
-        (at < self.closer).then(|| scan::skip_space(bytes, at + comma))
+    /// Which of `texts` this string is.
+    pub fn position_in(self, texts: &[&str]) -> Option<usize> {
+        self.as_text()?.position_in(texts)
     }
 
     #[inline(always)]
-    fn take(&mut self, start: usize) -> Json<'a> {
-        let (value, next) = self.document.value_at(start, self.span);
-        (self.at, self.span) = (value.end, next);
-        value
+    pub(super) fn is_indexed(self) -> bool {
+        self.document.spans.get(self.span).is_some_and(|span| span.start as usize == self.start)
     }
 }

@@ -1,6 +1,7 @@
 //! The filter chain that Istio or Envoy Gateway builds from a manifest, as far as their sources tell.
 
 use serde_json::{Value, json};
+use serde_json_path::JsonPath;
 use support::filters::{self, CORS};
 use support::{EnvoyConfig, Mode, read_yaml};
 
@@ -33,9 +34,23 @@ fn wasm(name: &str, vm_id: &str, settings: &Value) -> Value {
     json!({"name": name, "typed_config": {"@type": kind, "config": plugin}})
 }
 
-/// `chain` and the router, with the built module in place of the image.
+fn istio_wasm(name: &str, spec: &Value) -> Value {
+    let mut filter = wasm(name, "", &spec["pluginConfig"]);
+    filter["typed_config"]["config"]["failure_policy"] = match spec["failStrategy"].as_str() {
+        None | Some("FAIL_CLOSE") => json!("FAIL_CLOSED"),
+        Some(same_name) => json!(same_name),
+    };
+    filter
+}
+
+/// `chain` and the router, with the built module in place of the image and none of our own timeouts.
 fn listener(chain: Vec<Value>, buffer_limit: usize) -> EnvoyConfig {
-    let config = EnvoyConfig::in_mode(Mode::Single).buffer_limit(buffer_limit);
+    let config =
+        EnvoyConfig::in_mode(Mode::Single).buffer_limit(buffer_limit).edit_manager(|manager| {
+            for setting in ["stream_flush_timeout", "common_http_protocol_options"] {
+                manager.as_object_mut().unwrap().remove(setting);
+            }
+        });
     let config = config.edit_filters(|filters| drop(filters.splice(..filters.len() - 1, chain)));
     config.edit_plugins(|plugin| {
         plugin["vm_config"]["code"] = json!({"local": {"filename": "dist/mcp_bridge.wasm"}})
@@ -63,7 +78,7 @@ pub fn istio(resources: &[Value]) -> EnvoyConfig {
                     (extension["metadata"]["name"].as_str().unwrap(), &extension["spec"]);
                 match spec.get("lua") {
                     Some(script) => lua(name, &script["inlineCode"]),
-                    None => wasm(name, "", &spec.get("wasm").unwrap_or(spec)["pluginConfig"]),
+                    None => istio_wasm(name, spec.get("wasm").unwrap_or(spec)),
                 }
             },
         )
@@ -78,12 +93,20 @@ pub fn istio(resources: &[Value]) -> EnvoyConfig {
         .chain([read_yaml(CORS)])
         .collect();
     let mut buffer_limit = ISTIO_BUFFER_LIMIT;
-    for patch in of_kinds(resources, &["EnvoyFilter"])
+    let (for_manager, others): (Vec<_>, Vec<_>) = of_kinds(resources, &["EnvoyFilter"])
         .flat_map(|filter| items(&filter["spec"]["configPatches"]))
-    {
+        .partition(|patch| patch["applyTo"] == "NETWORK_FILTER");
+    for patch in others {
         apply_patch(patch, &mut chain, &mut buffer_limit);
     }
-    listener(chain, buffer_limit)
+    listener(chain, buffer_limit).edit_manager(|manager| {
+        for patch in for_manager {
+            assert_eq!(patch["patch"]["operation"], "MERGE");
+            let settings = &patch["patch"]["value"]["typed_config"];
+            assert_eq!(settings["@type"], manager["@type"]);
+            manager.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+        }
+    })
 }
 
 fn apply_patch(patch: &Value, chain: &mut Vec<Value>, buffer_limit: &mut usize) {
@@ -119,7 +142,9 @@ pub fn envoy_gateway(resources: &[Value]) -> EnvoyConfig {
         items(&policy["lua"]).map(|script| lua("envoy.filters.http.lua/0", &script["inline"]));
     let modules = items(&policy["wasm"]).map(|module| {
         let name = format!("envoy.filters.http.wasm/{}", module["name"].as_str().unwrap());
-        wasm(&name, &name, &module["config"])
+        let mut filter = wasm(&name, &name, &module["config"]);
+        filter["typed_config"]["config"]["name"] = module["name"].clone();
+        filter
     });
     let mut extensions: Vec<_> = scripts.chain(modules).collect();
     let mut enabled = json!({});
@@ -136,6 +161,35 @@ pub fn envoy_gateway(resources: &[Value]) -> EnvoyConfig {
     }
     listener(chain, ENVOY_GATEWAY_BUFFER_LIMIT)
         .edit_virtual_host(|host| host["routes"][0]["typed_per_filter_config"] = enabled)
+        .edit_manager(|manager| {
+            for policy in of_kinds(resources, &["ClientTrafficPolicy"]) {
+                let timeout = &policy["spec"]["timeout"]["http"]["idleTimeout"];
+                manager["common_http_protocol_options"] = json!({"idle_timeout": timeout});
+            }
+        })
+        .edit(|bootstrap| {
+            for patch in of_kinds(resources, &["EnvoyPatchPolicy"])
+                .flat_map(|policy| items(&policy["spec"]["jsonPatches"]))
+            {
+                apply_json_patch(
+                    &patch["operation"],
+                    &mut bootstrap["static_resources"]["listeners"][0],
+                );
+            }
+        })
+}
+
+/// Adds a member to each object that the operation's `jsonPath` selects.
+fn apply_json_patch(operation: &Value, listener: &mut Value) {
+    assert_eq!(operation["op"], "add");
+    let selector = JsonPath::parse(operation["jsonPath"].as_str().unwrap()).unwrap();
+    let found = selector.query_located(listener);
+    let pointers: Vec<_> = found.locations().map(|place| place.to_json_pointer()).collect();
+    assert!(!pointers.is_empty(), "{operation} selects nothing");
+    let member = operation["path"].as_str().unwrap().strip_prefix('/').unwrap();
+    for pointer in pointers {
+        listener.pointer_mut(&pointer).unwrap()[member] = operation["value"].clone();
+    }
 }
 
 fn apply_order(rule: &Value, chain: &mut Vec<Value>) {

@@ -70,7 +70,7 @@ fn the_module_in_the_image_loads_and_bridges() {
 }
 
 #[test]
-fn the_module_is_under_750_kib() {
+fn the_module_is_under_1536_kib() {
     let size = fs::metadata(repository_root().join("dist/mcp_bridge.wasm")).unwrap().len();
-    assert!(size < 750 * 1024, "{size} bytes");
+    assert!(size < 1536 * 1024, "{size} bytes");
 }

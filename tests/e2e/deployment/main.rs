@@ -4,3 +4,4 @@ mod control_planes;
 mod image;
 mod manifests;
 mod pairing;
+mod safeguards;

@@ -1,15 +1,18 @@
 //! Envoy gets a new configuration while clients are at work.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::{fs, thread};
 
 use serde_json::{Value, json};
-use support::{EnvoyConfig, Gateway, LISTENER_PORT, free_port, rpc, wait_until};
+use support::{EnvoyConfig, Gateway, LISTENER_PORT, LegacyServer, free_port, rpc, wait_until};
 
 use crate::fixtures::*;
 
 const GENERATIONS: usize = 3;
+/// Longer than a reload takes, and short enough to wait for.
+const UPSTREAM_SESSION_IDLE_MS: u64 = 4000;
 
 /// A folder of xDS files, which Envoy watches.
 struct ControlPlane {
@@ -41,13 +44,15 @@ impl ControlPlane {
         })
     }
 
-    /// Each generation renames a marker server in the stats. The last also starts new VMs, as a new module does.
+    /// Each generation renames a marker server in the stats. Number [`GENERATIONS`] also starts new VMs, as a new module does.
     fn publish(&self, generation: usize) {
-        let settings = json!({"servers": [{"name": "kept", "path": "/mcp"}, {"name": format!("g{generation}"), "path": "/marker/mcp"}]});
+        let servers = json!([{"name": "kept", "path": "/mcp"}, {"name": format!("g{generation}"), "path": "/marker/mcp"}]);
+        let limits = json!({"upstream_session_idle_ms": UPSTREAM_SESSION_IDLE_MS});
+        let settings = json!({"servers": servers, "limits": limits});
         let config = EnvoyConfig::new().bridge(settings).edit_plugins(|plugin| {
-            let is_last = generation == GENERATIONS;
+            let is_new_build = generation >= GENERATIONS;
             plugin["vm_config"]["environment_variables"] =
-                json!({"key_values": {"BUILD": is_last.to_string()}});
+                json!({"key_values": {"BUILD": is_new_build.to_string()}});
         });
         let config = config.edit_filters(|filters| {
             for filter in filters.iter_mut().filter(|filter| self.uses_ecds && filter["typed_config"]["config"].is_object()) {
@@ -147,4 +152,49 @@ fn a_new_listener_loses_no_session_and_no_request() {
 #[test]
 fn a_new_extension_config_loses_no_session_and_no_request() {
     assert_reloads_lose_nothing(ControlPlane::new(true));
+}
+
+/// Callers open sessions under each configuration and leave. One more keeps calling throughout.
+fn assert_idle_upstream_sessions_are_deleted(control_plane: ControlPlane) {
+    // An old listener's VMs then end long before the sessions that they opened are idle.
+    let config = control_plane.bootstrap().args(&["--drain-time-s", "1"]);
+    let gateway = Gateway::dedicated(config, LegacyServer::new().handler());
+    let sessions_in = |kind| -> BTreeSet<_> {
+        let requests = gateway.upstream.received(kind);
+        requests
+            .iter()
+            .map(|request| request.header("mcp-session-id").unwrap().to_owned())
+            .collect()
+    };
+    let call_as = |name: &str| {
+        let caller = gateway.with_header("authorization", format!("Bearer {name}"));
+        assert_echoed(&caller.post_modern(echo_call()).send());
+    };
+    for generation in 0..=GENERATIONS {
+        control_plane.publish(generation);
+        wait_until("the new configuration to serve", || {
+            call_as("steady");
+            initialize(&gateway.at("/marker/mcp"));
+            gateway.envoy.stat(&format!("mcp_bridge.requests.server.g{generation}")) > 0
+        });
+        (0..4).for_each(|number| call_as(&format!("{generation}-{number}")));
+    }
+    call_as("steady");
+    let used = sessions_in("tools/call");
+    assert_eq!(used.len(), 4 * (GENERATIONS + 1) + 1, "a reload lost the steady caller's session");
+
+    // This last configuration sees no request at all.
+    control_plane.publish(GENERATIONS + 1);
+    wait_until("a DELETE of every session", || sessions_in("DELETE") == used);
+    assert_eq!(gateway.upstream.received("DELETE").len(), used.len());
+}
+
+#[test]
+fn idle_upstream_sessions_are_deleted_after_new_listeners() {
+    assert_idle_upstream_sessions_are_deleted(ControlPlane::new(false));
+}
+
+#[test]
+fn idle_upstream_sessions_are_deleted_after_new_extension_configs() {
+    assert_idle_upstream_sessions_are_deleted(ControlPlane::new(true));
 }

@@ -76,33 +76,65 @@ fn a_retry_keeps_every_parameter_and_header_byte_for_byte() {
 }
 
 #[test]
-fn a_retry_carries_the_credentials_of_the_answer_and_never_those_of_the_call() {
+fn without_a_principal_a_retry_carries_the_credentials_of_the_call() {
     let rig = Rig::new();
     let (session, mut get) = rig.listening(OLDER);
-    let post = session
-        .post(rpc::tool_call(1, "echo", json!({})))
-        .header("authorization", "Bearer of-the-call")
-        .header("cookie", "user=of-the-call")
-        .header("x-api-key", "of-the-call")
+    let credentials = [
+        ("authorization", "Bearer of-the-call"),
+        ("cookie", "user=of-the-call"),
+        ("x-api-key", "of-the-call"),
+    ];
+    let post = credentials
+        .iter()
+        .fold(session.post(rpc::tool_call(1, "echo", json!({}))), |post, (name, value)| {
+            post.header(name, value)
+        })
         .start();
     let mut call = rig.upstream.next_held();
-    for token in [Some("Bearer fresh"), None] {
+    let other = session
+        .with_header("authorization", "Bearer of-the-answer")
+        .with_header("api-key", "of-the-answer");
+    for answerer in [&other, &session] {
         call.result(input_required(json!({"name": form("Your name?")})));
-        let answer = session.post(answer_message(&get.next_message(), accepted("Ada")));
-        assert_accepted(
-            &token
-                .into_iter()
-                .fold(answer, |post, token| post.header("authorization", token))
-                .send(),
-        );
+        let answer = answer_message(&get.next_message(), accepted("Ada"));
+        assert_accepted(&answerer.post(answer).send());
 
         call = rig.upstream.next_held();
-        assert_eq!(call.header("authorization"), token);
-        assert!(!format!("{:?}", call.request).contains("of-the-call"), "{:?}", call.request);
+        assert_eq!(call.params()["inputResponses"], json!({"name": accepted("Ada")}));
+        for (name, value) in credentials {
+            assert_eq!(call.header(name), Some(value));
+        }
+        assert!(!format!("{:?}", call.request).contains("of-the-answer"), "{:?}", call.request);
     }
     call.complete(rpc::text_result("done"));
     assert_eq!(reply_on(post), text_reply(1, "done"));
-    assert!(!rig.envoy.log().contains("fresh"));
+    assert!(!rig.envoy.log().contains("of-the-"));
+}
+
+#[test]
+fn with_a_principal_a_retry_carries_the_credentials_of_the_latest_answer() {
+    let rig = Rig::new();
+    let session =
+        rig.at("/private/mcp").with_header("x-user", "ada").session_with(OLDER, every_input());
+    let mut get = open_get(&session);
+    let post = session
+        .post(rpc::tool_call(1, "echo", json!({})))
+        .header("authorization", "Bearer expired")
+        .header("cookie", "token=expired")
+        .start();
+    let questions = json!({"name": form("Your name?"), "friend": form("Your friend's name?")});
+    rig.upstream.next_held().result(input_required(questions));
+    for token in ["Bearer refreshed-once", "Bearer refreshed-twice"] {
+        let answer = answer_message(&get.next_message(), accepted("Ada"));
+        assert_accepted(&session.post(answer).header("authorization", token).send());
+    }
+
+    let retry = rig.upstream.next_held();
+    assert_eq!(retry.header("authorization"), Some("Bearer refreshed-twice"));
+    assert_eq!(retry.header("cookie"), None);
+    retry.complete(rpc::text_result("done"));
+    assert_eq!(reply_on(post), text_reply(1, "done"));
+    assert!(!rig.envoy.log().contains("refreshed"));
 }
 
 #[test]

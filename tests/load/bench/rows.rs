@@ -3,7 +3,7 @@
 use crate::proxy::{Module, Proxy};
 use crate::work::Work;
 
-pub const MAX_MODULE_KIB: f64 = 750.0;
+pub const MAX_MODULE_KIB: f64 = 1536.0;
 
 /// One kind of work through one proxy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

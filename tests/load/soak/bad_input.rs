@@ -8,7 +8,7 @@ use serde_json::json;
 use support::{Call, EnvoyConfig, Gateway, Mode, Request, Response};
 
 use crate::cases::check_prompt;
-use crate::gauges::check_all_freed;
+use crate::gauges::{self, check_all_freed};
 use crate::interruption;
 use crate::peers::{self, Era, LATEST, LISTEN, read_to_end};
 use crate::report::Report;
@@ -76,7 +76,7 @@ pub fn run(mode: Mode, report: &mut Report) {
     check_prompt(report, what, QUICK, &exchanges, |&step| bad_headers(&config, step));
 
     witness.session(LATEST).call_tool("echo", json!({})).result();
-    check_all_freed(report, &witness.envoy);
+    check_all_freed(report, &witness.envoy, &[gauges::BUFFERED_BYTES]);
 }
 
 fn is_bridged(step: &Step) -> bool {

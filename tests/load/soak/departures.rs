@@ -7,7 +7,7 @@ use serde_json::json;
 use support::{Connection, EnvoyConfig, Gateway, Mode, rpc};
 
 use crate::cases::run_all;
-use crate::gauges::check_all_freed;
+use crate::gauges::{self, check_all_freed};
 use crate::interruption::{self, SETTLE, Unfinished};
 use crate::peers::{self, LATEST, LISTEN, OLDER};
 use crate::report::Report;
@@ -65,7 +65,7 @@ pub fn run(mode: Mode, report: &mut Report) {
     witness.session(LATEST).call_tool("echo", json!({})).result();
     let measured = format!("Clients left at {reached} of {stages} stages; the next call works");
     report.check(measured, "all stages", reached == stages);
-    check_all_freed(report, &witness.envoy);
+    check_all_freed(report, &witness.envoy, &gauges::OF_THE_BRIDGE);
 }
 
 /// Leaves in the head, one byte short of the end, and right after the end.

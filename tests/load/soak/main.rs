@@ -4,8 +4,10 @@
 mod bad_input;
 mod cases;
 mod departures;
+mod fairness;
 mod gauges;
 mod interruption;
+mod memory;
 mod peers;
 mod report;
 mod restarts;
@@ -27,7 +29,7 @@ use crate::report::Report;
 
 type Scenario = fn(Mode, &mut Report);
 
-const SCENARIOS: [(&str, Scenario); 10] = [
+const SCENARIOS: [(&str, Scenario); 16] = [
     ("reset", upstream_faults::reset),
     ("stalled", upstream_faults::stalled),
     ("killed", upstream_faults::killed),
@@ -37,6 +39,12 @@ const SCENARIOS: [(&str, Scenario); 10] = [
     ("replicas", restarts::replicas),
     ("uploads", uploads::run),
     ("streams", streams::run),
+    ("slow-calls", memory::slow_calls),
+    ("unread", memory::unread_results),
+    ("full-load", memory::streams_and_large_bodies),
+    ("subscribes", fairness::padded_subscribes),
+    ("held-calls", fairness::held_calls_left_behind),
+    ("notifications", fairness::long_stream),
     ("sessions", sessions::run),
 ];
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use support::{
-    Call, Connection, Ending, EnvoyConfig, LegacyServer, Mode, ModernServer, Response, rpc,
+    Call, Client, Connection, Ending, EnvoyConfig, LegacyServer, Mode, ModernServer, Response, rpc,
 };
 
 /// The newest revision whose clients neither reopen nor resume a stream.
@@ -54,6 +54,34 @@ pub fn modern_server() -> ModernServer {
         .capabilities(capabilities())
         .on("tools/call", answer)
         .on(LISTEN, |call| call.acknowledge_listen().result(json!({"resultType": "complete"})))
+}
+
+/// The same server, but a tool's result is a text of `arguments.bytes`, and the tool `slow` is held.
+pub fn sizing_server() -> ModernServer {
+    let tools =
+        ["text", "slow"].map(|name| json!({"name": name, "inputSchema": {"type": "object"}}));
+    modern_server().tools(json!(tools)).on("tools/call", |call| {
+        if call.params()["name"] == "slow" {
+            return call.hold();
+        }
+        let bytes = call.params()["arguments"]["bytes"].as_u64().unwrap_or_default();
+        call.complete(rpc::text_result(&"x".repeat(bytes as usize)));
+    })
+}
+
+/// A call for [`sizing_server`], with `padding` bytes of arguments.
+pub fn sized_call(id: usize, tool: &str, padding: usize, result_bytes: usize) -> Value {
+    rpc::tool_call(id, tool, json!({"bytes": result_bytes, "padding": "x".repeat(padding)}))
+}
+
+/// Whether `response` has the result of a [`sized_call`].
+pub fn has_text(response: &Response, bytes: usize) -> bool {
+    response.status == 200
+        && response.message()["result"]["content"][0]["text"].as_str().map(str::len) == Some(bytes)
+}
+
+pub fn caller(client: &Client, name: &str) -> Client {
+    client.with_header("authorization", format!("Bearer {name}"))
 }
 
 fn capabilities() -> Value {

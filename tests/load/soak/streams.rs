@@ -7,11 +7,11 @@ use driver::{Caller, process};
 use serde_json::{Value, json};
 use support::{Call, Gateway, Mode, ReplyStream, ResponseStream, rpc};
 
-use crate::gauges::check_all_freed;
+use crate::gauges::{self, check_all_freed};
 use crate::peers::{self, LATEST, LISTEN};
 use crate::report::Report;
 
-const STREAMS: usize = 5000;
+pub const STREAMS: usize = 5000;
 /// Opened together. More would overflow the scripted server's backlog.
 const BATCH: usize = 100;
 const CHANGED: &str = "notifications/tools/list_changed";
@@ -55,7 +55,7 @@ pub fn run(mode: Mode, report: &mut Report) {
     let measured = format!("{notified} of {STREAMS} got their notification, in {seconds:.1} s");
     report.check(measured, "all", notified == STREAMS);
     drop(streams);
-    check_all_freed(report, &gateway.envoy);
+    check_all_freed(report, &gateway.envoy, &[gauges::STREAMS]);
 }
 
 fn start(mode: Mode, limits: Value) -> Gateway {
@@ -64,7 +64,7 @@ fn start(mode: Mode, limits: Value) -> Gateway {
 }
 
 /// Both ends of a stream for each of [`STREAMS`] sessions. The ends of a pair need not match.
-fn open_all(gateway: &Gateway) -> Vec<(ReplyStream, ResponseStream)> {
+pub fn open_all(gateway: &Gateway) -> Vec<(ReplyStream, ResponseStream)> {
     let initialize = gateway.post(rpc::initialize(LATEST, json!({}))).to_bytes();
     let mut caller = Caller::connect(gateway.port);
     let mut start_get = |_| {

@@ -9,7 +9,7 @@ use driver::{CannedServer, process};
 use serde_json::json;
 use support::{Connection, Envoy, EnvoyConfig, Mode, rpc};
 
-use crate::gauges::check_all_freed;
+use crate::gauges::{self, check_all_freed};
 use crate::peers::read_to_end;
 use crate::report::Report;
 
@@ -71,11 +71,11 @@ pub fn run(mode: Mode, report: &mut Report) {
         format!("VM under {MAX_VM_MIB} MiB"),
         vm < MAX_VM_MIB,
     );
-    check_all_freed(report, &envoy);
+    check_all_freed(report, &envoy, &[gauges::BUFFERED_BYTES]);
 }
 
 /// Stops at an early answer, which writing on to a closed connection could destroy.
-fn send_until_answered(port: u16, bytes: &[u8]) -> Connection {
+pub fn send_until_answered(port: u16, bytes: &[u8]) -> Connection {
     let mut connection = Connection::open(port);
     for piece in bytes.chunks(MIB / 4) {
         connection.write(piece);

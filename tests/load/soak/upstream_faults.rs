@@ -8,7 +8,7 @@ use support::sdk::{LegacyMode, Server, ServerKind};
 use support::{Ending, Envoy, EnvoyConfig, Gateway, Mode, Request, ResponseStream, rpc};
 
 use crate::cases::check_prompt;
-use crate::gauges::check_all_freed;
+use crate::gauges::{self, check_all_freed};
 use crate::interruption::{self, Point, Unfinished};
 use crate::peers::{self, LATEST, OLDER, read_to_end};
 use crate::report::Report;
@@ -55,7 +55,7 @@ fn interrupt_all(report: &mut Report, config: EnvoyConfig, limits: Waits, fault:
         interruption::all().into_iter().partition(|(step, _)| step.is_callout());
     check_prompt(report, "exchanges in a callout ended", limits.callout, &callouts, run);
     check_prompt(report, "other exchanges ended", limits.forwarded, &forwarded, run);
-    check_all_freed(report, &envoy);
+    check_all_freed(report, &envoy, &[gauges::STREAMS]);
 }
 
 /// A real server of each era, killed under open calls and streams, and then started again.
@@ -85,7 +85,7 @@ pub fn killed(mode: Mode, report: &mut Report) {
             format!("within {} s", PROMPT.as_secs()),
             waited <= PROMPT,
         );
-        check_all_freed(report, &envoy);
+        check_all_freed(report, &envoy, &[gauges::STREAMS]);
     }
 }
 

@@ -13,12 +13,8 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared import subscriptions as events
 from mcp_types import INVALID_PARAMS
-from starlette.requests import Request
-from starlette.responses import JSONResponse
+from modern_only import modern_only
 
-REVISION = "2026-07-28"
-UNSUPPORTED_VERSION = -32022
-LEGACY_REVISIONS = {None, "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"}
 LIST_EVENTS = {
     "tools": events.ToolsListChanged,
     "prompts": events.PromptsListChanged,
@@ -93,22 +89,6 @@ async def read_resource(context, params):
 
 async def complete(_context, params):
     return COMPLETE | catalog.complete(params.argument.value)
-
-
-def modern_only(app):
-    """The SDK has no switch for this: it serves whichever era the version header names."""
-
-    async def gate(scope, receive, send):
-        request = Request(scope, receive)
-        requested = request.headers.get("mcp-protocol-version")
-        if requested not in LEGACY_REVISIONS:
-            return await app(scope, receive, send)
-        await request.body()
-        data = {"supported": [REVISION], "requested": requested or "2025-03-26"}
-        error = {"code": UNSUPPORTED_VERSION, "message": "Unsupported protocol version", "data": data}
-        return await JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, 400)(scope, receive, send)
-
-    return gate
 
 
 def main():

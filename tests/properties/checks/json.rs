@@ -51,7 +51,8 @@ fn assert_same_value(ours: Json<'_>, theirs: &str) {
     for (member, (key, value)) in ours.members().zip(members) {
         assert!(member.raw().starts_with(key) && member.raw().ends_with(value));
         if let Ok(key) = serde_json::from_str::<String>(key) {
-            assert_eq!(member.key, key);
+            assert_eq!(member.key.to_cow(), key);
+            assert!(member.key == &key);
         }
         assert_same_value(member.value, value);
     }

@@ -55,6 +55,7 @@ pub struct EnvoyConfig {
     ports: BTreeMap<u16, u16>,
     arguments: Vec<String>,
     pub(super) workers: usize,
+    pub(super) may_trap: bool,
 }
 
 impl Default for EnvoyConfig {
@@ -83,7 +84,13 @@ impl EnvoyConfig {
     pub fn from_file(path: &str) -> Self {
         let text = std::fs::read_to_string(repository_root().join(path)).unwrap();
         let bootstrap = read_yaml(&text);
-        Self { bootstrap, ports: BTreeMap::new(), arguments: Vec::new(), workers: 2 }
+        Self {
+            bootstrap,
+            ports: BTreeMap::new(),
+            arguments: Vec::new(),
+            workers: 2,
+            may_trap: false,
+        }
     }
 
     /// Swaps in the bridge filters and buffer limit of [`Mode::current`], keeping the settings.
@@ -164,6 +171,12 @@ impl EnvoyConfig {
     /// Sets the number of worker threads, which is otherwise two.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers, ..self }
+    }
+
+    /// Loads the module at `path`, whose traps do not fail the test. A crash of Envoy still does.
+    pub fn trapping_module(self, path: &std::path::Path) -> Self {
+        Self { may_trap: true, ..self }
+            .edit_plugins(|plugin| plugin["vm_config"]["code"]["local"]["filename"] = json!(path))
     }
 
     /// Adds arguments to Envoy's command line.

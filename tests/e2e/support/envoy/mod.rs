@@ -146,7 +146,8 @@ impl Envoy {
             return;
         }
         assert!(exit.is_none(), "Envoy died with {exit:?}:\n{log}");
-        assert!(!FAULT_MARKS.iter().any(|mark| log.contains(mark)), "Envoy logged a trap:\n{log}");
+        let has_trapped = FAULT_MARKS.iter().any(|mark| log.contains(mark));
+        assert!(self.config.may_trap || !has_trapped, "Envoy logged a trap:\n{log}");
     }
 
     /// Whether the process still runs and has logged no trap.

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
-use std::net::TcpStream;
+use std::net::{Ipv4Addr, TcpStream};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -26,6 +26,20 @@ impl Connection {
         // Envoy picks the worker with the fewest connections, so an idle one sends ours to the other.
         let _ballast = BALLASTED.replace(!BALLASTED.get()).then(connect);
         Self { _ballast, ..Self::over(connect()) }
+    }
+
+    /// Connects from another loopback address, as a client on another machine would.
+    pub fn open_from(source: Ipv4Addr, port: u16) -> Self {
+        // The standard library cannot bind a socket before it connects.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        let socket = runtime.block_on(async {
+            let socket = tokio::net::TcpSocket::new_v4()?;
+            socket.bind((source, 0).into())?;
+            socket.connect((Ipv4Addr::LOCALHOST, port).into()).await?.into_std()
+        });
+        let socket = socket.expect("an open port");
+        socket.set_nonblocking(false).unwrap();
+        Self::over(socket)
     }
 
     pub(crate) fn over(socket: TcpStream) -> Self {
@@ -58,6 +72,13 @@ impl Connection {
         let silent = self.socket.fill_buf().is_err_and(|error| is_timeout(&error));
         self.socket.get_ref().set_read_timeout(Some(DEADLINE)).unwrap();
         silent
+    }
+
+    /// Reads the next head, even an informational one, and returns its status.
+    #[track_caller]
+    pub fn next_status(&mut self) -> u16 {
+        let (start, _) = wire::read_head(&mut self.socket).expect("a response's head");
+        start[1].parse().unwrap()
     }
 
     /// Waits for the response's head.

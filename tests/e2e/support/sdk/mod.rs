@@ -14,5 +14,5 @@ mod tool_result;
 pub use client::{CallError, Client, Pending};
 pub use connect_options::ConnectOptions;
 pub use release::Release;
-pub use server::{LegacyMode, Server, ServerKind};
+pub use server::{Era, LegacyMode, Server, ServerKind};
 pub use tool_result::{report_of, text_of};

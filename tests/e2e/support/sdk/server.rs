@@ -15,6 +15,33 @@ pub enum ServerKind {
     LegacyPy(LegacyMode),
     /// `@modelcontextprotocol/server-everything`, a legacy server with tools of its own.
     Everything,
+    /// A server that records each run of a tool.
+    RecordingTs(Era),
+    RecordingPy(Era),
+}
+
+/// The clients that a recording server serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Era {
+    ModernOnly,
+    Dual,
+    Legacy,
+    LegacyStateless,
+}
+
+impl Era {
+    pub fn is_modern(self) -> bool {
+        matches!(self, Self::ModernOnly | Self::Dual)
+    }
+
+    fn flags(self) -> &'static [&'static str] {
+        match self {
+            Self::ModernOnly => &["--era", "modern-only"],
+            Self::Dual => &["--era", "dual-era"],
+            Self::Legacy => &["--era", "legacy"],
+            Self::LegacyStateless => &["--era", "legacy-stateless"],
+        }
+    }
 }
 
 /// Whether a legacy server keeps sessions, and how it replies to a POST.
@@ -51,6 +78,11 @@ impl ServerKind {
             Self::LegacyTs(mode) => (node("servers/legacy.mjs"), mode.flags()),
             Self::LegacyPy(mode) => (python("1.30.0", "servers/legacy.py"), mode.flags()),
             Self::Everything => (node("servers/everything.mjs"), &[]),
+            Self::RecordingTs(era) => (node("servers/recording.mjs"), era.flags()),
+            Self::RecordingPy(era) => {
+                let release = if era.is_modern() { "2.4.1" } else { "1.30.0" };
+                (python(release, "servers/recording.py"), era.flags())
+            }
         };
         command.arg(port.to_string()).args(flags);
         command

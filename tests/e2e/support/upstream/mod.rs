@@ -4,7 +4,7 @@ mod behaviours;
 mod call;
 
 use std::collections::{HashMap, VecDeque};
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -90,6 +90,9 @@ impl Listener {
 
 fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Received> {
     let (start, headers) = wire::read_head(reader)?;
+    if headers.has("expect") {
+        reader.get_mut().write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
+    }
     let mut framing = Body::declared(&headers).unwrap_or(Body::Length(0));
     let mut body = Vec::new();
     while let Some(data) = framing.read(reader)? {

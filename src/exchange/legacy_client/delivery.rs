@@ -1,0 +1,242 @@
+//! Gets a held call's messages to the client: on its POST, on the session's GET, or by resumption.
+
+use std::collections::VecDeque;
+
+use super::get_stream::REOPEN_MS;
+use super::held_call_ref::HeldCallRef;
+use super::session::{STREAM_GRACE, Session};
+use crate::exchange::parts::Phase;
+use crate::exchange::runtime::budget::Permit;
+use crate::exchange::runtime::event::{Resource, Signal};
+use crate::exchange::runtime::stop::Stop;
+use crate::exchange::runtime::task::Closure;
+use crate::protocol::sse;
+use crate::state::sessions::GetStream;
+use crate::state::{Address, Millis};
+
+const RESUME_AFTER_MS: u32 = 10;
+
+/// How long a result waits for the GET that fetches it.
+const COLLECTION_WAIT: Millis = 30_000;
+
+/// How long the POST may take to close after its last write.
+const CLOSE_WAIT: Millis = 1000;
+
+/// Each GET that asks for the same events again gets a copy, which it need never read.
+const MAX_REPEATS: usize = 4;
+
+pub struct HeldCallDelivery<'a> {
+    session: &'a Session<'a>,
+    pub reference: HeldCallRef,
+    /// There once the POST has ended early, so that only resuming GETs reach the client.
+    resumption: Option<Resumption>,
+}
+
+struct Resumption {
+    /// Events by number, kept until a GET shows that the client has them.
+    outbox: VecDeque<(u32, String)>,
+    permit: Permit,
+    waiting: Option<Address>,
+    /// The last event that was sent to a GET, and the last that a GET took.
+    sent_up_to: u32,
+    taken_up_to: u32,
+    repeats: usize,
+}
+
+impl<'a> HeldCallDelivery<'a> {
+    pub fn new(session: &'a Session<'a>) -> Self {
+        session.exchange.task.accept_signals();
+        Self { session, reference: HeldCallRef::first(session.exchange), resumption: None }
+    }
+
+    pub async fn ask(&mut self, questions: String) -> Result<(), Stop> {
+        if self.resumption.is_none() && self.push_on_get(&questions).await? {
+            return Ok(());
+        }
+        if !self.session.can_resume() {
+            let why = "The server needs input, but the client has no open GET stream that can take the request";
+            return Err(Stop::failed(why));
+        }
+        let responder = &self.session.exchange.responder;
+        let point = sse::resumption_point(&self.reference.next().to_text(), RESUME_AFTER_MS);
+        let events = responder.take_backlog() + &questions + &point;
+        if self.resumption.is_none() && responder.has_room_for(&events) {
+            self.leave_post(events);
+            return Ok(());
+        }
+        self.keep_for_resumption(events)
+    }
+
+    /// Sends events that may be lost, if that takes no waiting.
+    pub fn notify(&self, events: String) {
+        if let (GetStream::Open(stream), None) = (self.session.current().stream, &self.resumption) {
+            self.session.exchange.task.send(stream, Signal::Push { events, from: None });
+        }
+    }
+
+    /// Delivers the call's response.
+    pub async fn conclude(&mut self, message: String) -> Result<(), Stop> {
+        let (task, responder) = (&self.session.exchange.task, &self.session.exchange.responder);
+        let event = sse::message(&message);
+        if responder.has_room_for(&event) {
+            let is_last_write = responder.phase() == Phase::AwaitingLastWrite;
+            responder.respond(200, message);
+            if is_last_write {
+                self.repeat_if_cut_short(&event).await?;
+            }
+            return Ok(());
+        }
+        let events = responder.take_backlog() + &event;
+        drop((message, event));
+        if !self.session.can_resume() {
+            // With no GET to take it, the POST is worth a try: its limit may be higher than assumed.
+            let is_pushed = self.push_on_get(&events).await?;
+            responder.end_with_events(if is_pushed { String::new() } else { events });
+            return Ok(());
+        }
+        // After an error with no id, the TypeScript client would open a second plain GET.
+        let last_point = sse::resumption_point(&self.reference.next().to_text(), REOPEN_MS);
+        self.keep_for_resumption(events + &last_point)?;
+        let deadline = task.now() + COLLECTION_WAIT.min(task.limits().input_timeout_ms);
+        while self
+            .resumption
+            .as_ref()
+            .is_some_and(|resumption| resumption.taken_up_to < self.reference.number)
+        {
+            self.on_signal(task.next_signal(deadline).await?.ok_or(Stop::Closed)?);
+        }
+        Ok(())
+    }
+
+    /// Takes a signal that the call itself has no use for.
+    pub fn on_signal(&mut self, signal: Signal) {
+        let task = &self.session.exchange.task;
+        match (&signal, &mut self.resumption) {
+            (Signal::Resume { session, after, from }, Some(resumption))
+                if self.session.key == Some(*session) =>
+            {
+                resumption.outbox.retain(|(number, _)| number > after);
+                if let Some(replaced) = resumption.waiting.replace(*from) {
+                    task.send(replaced, Signal::Receipt(false));
+                }
+                self.serve_waiting_get();
+            }
+            (Signal::Receipt(true), Some(resumption)) => {
+                resumption.taken_up_to = resumption.sent_up_to
+            }
+            _ => task.bounce(&signal),
+        }
+    }
+
+    /// The SDK clients take a response on the GET, even after their POST has been reset.
+    async fn repeat_if_cut_short(&mut self, event: &str) -> Result<(), Stop> {
+        let task = &self.session.exchange.task;
+        task.outlive_stream();
+        let _held = task.account.reserve(event.len());
+        if task.wait(Some(task.now() + CLOSE_WAIT), |inbox| inbox.closure()).await?
+            == Some(Closure::CutShort)
+        {
+            self.push_on_get(event).await?;
+        }
+        Ok(())
+    }
+
+    /// Says whether the session's GET took the events. It waits for one that is about to open.
+    async fn push_on_get(&mut self, events: &str) -> Result<bool, Stop> {
+        let task = &self.session.exchange.task;
+        // It would only break the stream.
+        if events.len() > task.limits().max_stream_bytes {
+            let what = "The server's message is too large for the client's GET stream";
+            return if self.session.can_resume() {
+                Ok(false)
+            } else {
+                Err(Stop::over_limit(200, "max_stream_bytes", what))
+            };
+        }
+        let _held = task.account.reserve(events.len())?;
+        let give_up = task.now() + task.limits().callout_timeout_ms + STREAM_GRACE;
+        let mut refused_by = Vec::new();
+        while task.now() < give_up && refused_by.len() < 2 {
+            let (deadline, target) = match self.session.current().stream {
+                GetStream::Open(stream) if refused_by.contains(&stream) => return Ok(false),
+                GetStream::Open(stream) => (give_up, Some(stream)),
+                GetStream::Expected { until, .. } if task.now() < until => {
+                    (until.min(give_up), None)
+                }
+                _ => return Ok(false),
+            };
+            if let Some(stream) = target {
+                task.send(
+                    stream,
+                    Signal::Push { events: events.to_owned(), from: Some(task.address) },
+                );
+            }
+            loop {
+                match task.next_signal(deadline).await? {
+                    Some(Signal::Receipt(true)) => return Ok(true),
+                    Some(Signal::Receipt(false)) => break refused_by.extend(target),
+                    Some(Signal::Listening(_)) if target.is_none() => break,
+                    Some(other) => self.on_signal(other),
+                    None => break,
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Ends the POST with `events`, which end with a resumption point.
+    fn leave_post(&mut self, events: String) {
+        let exchange = self.session.exchange;
+        exchange.task.outlive_stream();
+        exchange.responder.end_with_events(events);
+        self.resumption = Some(Resumption {
+            outbox: VecDeque::new(),
+            permit: exchange.task.account.empty_permit(Resource::Bytes),
+            waiting: None,
+            sent_up_to: 0,
+            taken_up_to: 0,
+            repeats: 0,
+        });
+    }
+
+    /// Keeps `events` for a resuming GET, under the latest reference's number.
+    fn keep_for_resumption(&mut self, events: String) -> Result<(), Stop> {
+        if self.resumption.is_none() {
+            let mut start = self.reference;
+            start.number = 0;
+            self.leave_post(sse::resumption_point(&start.to_text(), RESUME_AFTER_MS));
+        }
+        let Some(resumption) = &mut self.resumption else { return Ok(()) };
+        let kept: usize = resumption.outbox.iter().map(|(_, events)| events.len()).sum();
+        let charged = resumption.permit.resize(kept + events.len());
+        // A call that has been told to give way may still hand its error to a GET that is waiting.
+        if charged.is_ok() || self.session.exchange.task.account.is_revoked() {
+            resumption.outbox.push_back((self.reference.number, events));
+            self.serve_waiting_get();
+        }
+        charged
+    }
+
+    fn serve_waiting_get(&mut self) {
+        let Some(resumption) = &mut self.resumption else { return };
+        let Some(&(last, _)) = resumption.outbox.back() else { return };
+        let Some(get) = resumption.waiting.take() else { return };
+        resumption.repeats = if resumption.sent_up_to == last { resumption.repeats + 1 } else { 0 };
+        resumption.sent_up_to = last;
+        let signal = if resumption.repeats > MAX_REPEATS {
+            Signal::Receipt(false)
+        } else {
+            let events = resumption.outbox.iter().map(|(_, events)| events.as_str()).collect();
+            Signal::Push { events, from: None }
+        };
+        self.session.exchange.task.send(get, signal);
+    }
+}
+
+impl Drop for HeldCallDelivery<'_> {
+    fn drop(&mut self) {
+        if let Some(get) = self.resumption.as_ref().and_then(|resumption| resumption.waiting) {
+            self.session.exchange.task.send(get, Signal::Receipt(false));
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! How one request appears in the stats and in access logs.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use crate::exchange::runtime::event::StreamAction;
+use crate::exchange::runtime::stats::{Outcome, Stat};
+use crate::exchange::runtime::task::TaskHandle;
+use crate::protocol::error::excerpt;
+use crate::protocol::json::Json;
+use crate::protocol::jsonrpc::Request;
+use crate::protocol::method::Method;
+use crate::protocol::revision::Revision;
+
+pub struct RequestLog {
+    task: Rc<TaskHandle>,
+    revision: Cell<Option<Revision>>,
+    method: Cell<&'static str>,
+    is_counted: Cell<bool>,
+}
+
+impl RequestLog {
+    pub(super) fn new(task: &Rc<TaskHandle>, revision: Option<Revision>) -> Self {
+        Self {
+            task: Rc::clone(task),
+            revision: Cell::new(revision),
+            method: Cell::new("unknown"),
+            is_counted: Cell::new(false),
+        }
+    }
+
+    pub fn set_revision(&self, revision: Revision) {
+        self.revision.set(Some(revision));
+    }
+
+    pub fn set_method(&self, label: &'static str) {
+        self.method.set(label);
+    }
+
+    /// Counts the request, unless that has been done.
+    pub fn record_outcome(&self, outcome: Outcome) {
+        if !self.is_counted.replace(true) {
+            let (revision, method) = (self.revision.get(), self.method.get());
+            self.task.count(|server| Stat::Requests { server, revision, method, outcome });
+        }
+    }
+
+    pub fn is_filter_state_on(&self) -> bool {
+        self.task.runtime.config.filter_state
+    }
+
+    pub fn set_filter_state(&self, client_info: Option<Json<'_>>, request: &Request<'_>) {
+        if !self.is_filter_state_on() {
+            return;
+        }
+        let [name, version] = ["name", "version"].map(|key| client_info?.get(key)?.as_str());
+        let tool = request.param("name").filter(|_| request.method == Method::CallTool);
+        for (field, text) in [
+            ("mcp_bridge.client_name", name.as_deref()),
+            ("mcp_bridge.client_version", version.as_deref()),
+            ("mcp_bridge.revision", self.revision.get().map(Revision::as_str)),
+            ("mcp_bridge.method", Some(&request.method_name)),
+            ("mcp_bridge.tool", tool.and_then(Json::as_str).as_deref()),
+        ] {
+            if let Some(text) = text {
+                self.task.act(StreamAction::SetFilterState(
+                    field,
+                    excerpt(text).replace(is_unsafe, "_"),
+                ));
+            }
+        }
+    }
+}
+
+/// These would let a client forge log lines.
+fn is_unsafe(character: char) -> bool {
+    character.is_control() || matches!(character, '"' | '\\' | '\u{2028}' | '\u{2029}')
+}

@@ -1,0 +1,278 @@
+//! Reading a server's response, be it JSON or events, on the route or from a callout.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use super::responder::{Phase, Responder};
+use crate::exchange::runtime::body::Body;
+use crate::exchange::runtime::budget::Permit;
+use crate::exchange::runtime::stats::{Ending, Outcome};
+use crate::exchange::runtime::stop::Stop;
+use crate::exchange::runtime::task::{Inbox, TaskHandle};
+use crate::protocol::http::{self, HeaderEdit, Headers};
+use crate::protocol::jsonrpc::{Message, Request, Response};
+use crate::protocol::sse::{Framer, Item};
+use crate::state::Millis;
+
+/// A server should end its stream with its response. One that does not is cut off after this.
+const END_OF_STREAM_WAIT: Millis = 1000;
+
+pub struct ServerResponse {
+    task: Rc<TaskHandle>,
+    pub head: Rc<Headers>,
+    pub status: u16,
+    /// It comes by the client's own stream, and not from a callout.
+    is_on_route: bool,
+    framer: Option<Framer>,
+    /// For the head and for what the framer holds.
+    permit: Permit,
+    /// What has arrived, and how much of it the framer has consumed.
+    unread: Option<Body>,
+    consumed: usize,
+    is_whole_body_taken: bool,
+    /// Why it held no JSON-RPC response.
+    problem: Cow<'static, str>,
+}
+
+pub enum Part {
+    Message(Body),
+    Comment,
+    End,
+}
+
+/// For a response whose notifications are of no use.
+pub fn ignore_requests(_: &Request<'_>) -> Result<(), Stop> {
+    Ok(())
+}
+
+fn too_large() -> Stop {
+    Stop::over_limit(200, "max_body_bytes", "The server's reply is too large")
+}
+
+/// Reading.
+impl ServerResponse {
+    pub(super) fn on_route(task: &Rc<TaskHandle>, head: Headers) -> Result<Self, Stop> {
+        task.account.expect(head.content_length().unwrap_or(0) as usize);
+        Self::new(task, head, None)
+    }
+
+    pub(super) fn of_callout(
+        task: &Rc<TaskHandle>,
+        head: Headers,
+        body: Body,
+    ) -> Result<Self, Stop> {
+        Self::new(task, head, Some(body))
+    }
+
+    fn new(task: &Rc<TaskHandle>, head: Headers, body: Option<Body>) -> Result<Self, Stop> {
+        let status = head.status();
+        let is_stream =
+            status == 200 && head.has_media_type(http::EVENT_STREAM) && !head.is_compressed();
+        Ok(Self {
+            task: Rc::clone(task),
+            status,
+            is_on_route: body.is_none(),
+            framer: is_stream.then(|| Framer::new(task.limits().max_body_bytes)),
+            permit: task.account.reserve(head.bytes())?,
+            unread: body,
+            consumed: 0,
+            is_whole_body_taken: false,
+            problem: "it ended before its response".into(),
+            head: Rc::new(head),
+        })
+    }
+
+    pub fn is_event_stream(&self) -> bool {
+        self.framer.is_some()
+    }
+
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    /// Whether the status is one under which a server sends JSON-RPC.
+    pub fn may_be_json_rpc(&self) -> bool {
+        self.is_success() || matches!(self.status, 400 | 404 | 500)
+    }
+
+    /// The next part, or `None` if more must arrive first.
+    pub fn next_part(&mut self, inbox: &mut Inbox) -> Result<Option<Part>, Stop> {
+        let has_ended = !self.is_on_route || inbox.has_response_ended();
+        let Some(framer) = &mut self.framer else { return self.next_whole(inbox, has_ended) };
+        loop {
+            if let Some(unread) = &self.unread {
+                let mut rest = unread.bytes.get(self.consumed..).unwrap_or_default();
+                let item = framer.next(&mut rest).map_err(|_| too_large())?;
+                self.consumed = unread.bytes.len() - rest.len();
+                self.permit.resize(self.head.bytes() + framer.buffered())?;
+                match item {
+                    Some(Item::Message(data)) => {
+                        return Ok(Some(Part::Message(Body::new(&self.task.account, data)?)));
+                    }
+                    Some(Item::Comment) => return Ok(Some(Part::Comment)),
+                    None => self.unread = None,
+                }
+            }
+            if !self.is_on_route || inbox.unread_response_bytes() == 0 {
+                return Ok(has_ended.then_some(Part::End));
+            }
+            self.unread = inbox.take_response_body();
+            self.consumed = 0;
+        }
+    }
+
+    fn next_whole(&mut self, inbox: &mut Inbox, has_ended: bool) -> Result<Option<Part>, Stop> {
+        let arrived = match &self.unread {
+            Some(body) => body.bytes.len(),
+            None if self.is_on_route => inbox.unread_response_bytes(),
+            None => 0,
+        };
+        if arrived > self.task.limits().max_body_bytes {
+            return Err(too_large());
+        }
+        if !has_ended {
+            return Ok(None);
+        }
+        if std::mem::replace(&mut self.is_whole_body_taken, true) {
+            return Ok(Some(Part::End));
+        }
+        let body = self.unread.take().or_else(|| inbox.take_response_body());
+        Ok(Some(body.map_or(Part::End, Part::Message)))
+    }
+
+    /// Reads a response that is no event stream, without taking it for JSON-RPC.
+    pub async fn whole_body(&mut self) -> Result<Body, Stop> {
+        let task = Rc::clone(&self.task);
+        match task.wait(None, |inbox| self.next_part(inbox).transpose()).await?.transpose()? {
+            Some(Part::Message(body)) => Ok(body),
+            _ => Body::new(&task.account, Vec::new()),
+        }
+    }
+
+    /// Makes a body that has been read whole the next part again.
+    pub fn put_back(&mut self, body: Body) {
+        self.unread = Some(body);
+        self.is_whole_body_taken = false;
+    }
+
+    /// Reads up to the JSON-RPC response to `id`, and hands over the server's requests and
+    /// notifications on the way. `None` if there is no such response.
+    pub async fn read_answer<T>(
+        &mut self,
+        responder: &Responder,
+        id: &str,
+        on_request: &mut dyn FnMut(&Request<'_>) -> Result<(), Stop>,
+        on_response: impl FnOnce(&Response<'_>) -> T,
+    ) -> Result<Option<T>, Stop> {
+        while let Some(body) = self.next_message(responder).await? {
+            let parsed = body.parse()?;
+            match parsed.root().map(Message::parse) {
+                Ok(Ok(Message::Request(request))) => on_request(&request)?,
+                Ok(Ok(Message::Response(response))) if response.answers(id) => {
+                    let answer = on_response(&response);
+                    // The body's permit stands for its translation during the wait.
+                    self.wait_for_end(responder).await?;
+                    return Ok(Some(answer));
+                }
+                Ok(Ok(Message::Response(_))) => self.problem = "it answers another request".into(),
+                Ok(Err(invalid)) => self.problem = invalid.message.into(),
+                Err(_) if self.head.is_compressed() => {
+                    self.problem =
+                        "it has a content-encoding, though identity was asked for".into();
+                }
+                Err(syntax) => self.problem = format!("it is {syntax}").into(),
+            }
+            drop(parsed);
+            if !self.is_event_stream() {
+                self.put_back(body);
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// What has been queued for the client goes out whenever the server pauses.
+    async fn next_message(&mut self, responder: &Responder) -> Result<Option<Body>, Stop> {
+        let task = Rc::clone(&self.task);
+        loop {
+            let next = task.wait(None, |inbox| {
+                let part = self.next_part(inbox).transpose();
+                if part.is_none() {
+                    responder.flush();
+                }
+                part
+            });
+            match next.await?.transpose()? {
+                Some(Part::Message(body)) => return Ok(Some(body)),
+                Some(Part::Comment) => responder.queue_keepalive(),
+                Some(Part::End) | None => return Ok(None),
+            }
+        }
+    }
+
+    /// Waiting for the end keeps the connection to the server usable.
+    async fn wait_for_end(&self, responder: &Responder) -> Result<(), Stop> {
+        if self.is_on_route && self.is_event_stream() && responder.phase() == Phase::Held {
+            let deadline = self.task.now() + END_OF_STREAM_WAIT;
+            self.task
+                .wait(Some(deadline), |inbox| inbox.has_response_ended().then_some(()))
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// Passing it on.
+impl ServerResponse {
+    /// Gives the client the response as the server sent it, but for `edits`.
+    pub fn relay(&self, responder: &Responder, edits: Vec<HeaderEdit>, body: Body) {
+        if self.is_on_route {
+            responder.finish(edits, body.bytes);
+        } else {
+            responder.send_local(
+                self.status,
+                self.head.without_framing().edited(&edits),
+                body.bytes,
+            );
+        }
+    }
+
+    /// The same for a callout's response of which nothing has been read, events or not.
+    pub fn relay_unchanged(mut self, responder: &Responder) -> Ending {
+        let body = self.unread.take().map(|body| body.bytes).unwrap_or_default();
+        responder.send_local(self.status, self.head.without_framing(), body);
+        Ok(Outcome::Passed)
+    }
+
+    /// Passes on an HTTP failure, but not the id of a session that the bridge holds.
+    pub async fn relay_failure(&mut self, responder: &Responder) -> Ending {
+        if self.is_on_route && !self.head.has(http::SESSION_ID) {
+            return responder.release(Outcome::Failed);
+        }
+        self.end_unanswered(responder).await
+    }
+
+    /// Ends the exchange with a response that held no JSON-RPC. An HTTP failure stays what it is.
+    pub async fn end_unanswered(&mut self, responder: &Responder) -> Ending {
+        if self.is_success() {
+            return Err(Stop::failed(format!("The server's reply is unusable: {}", self.problem)));
+        }
+        if !matches!(responder.phase(), Phase::Awaiting | Phase::Held) {
+            return Err(Stop::failed(format!(
+                "The server answered with HTTP status {}",
+                self.status
+            )));
+        }
+        let body = self.whole_body().await?;
+        self.relay(responder, vec![http::unset(http::SESSION_ID)], body);
+        Ok(Outcome::Failed)
+    }
+}
+
+impl Drop for ServerResponse {
+    fn drop(&mut self) {
+        if self.is_on_route {
+            self.task.discard_response_body();
+        }
+    }
+}

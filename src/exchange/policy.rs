@@ -1,0 +1,260 @@
+//! The one gate that every request passes on its way to later filters and to the server.
+//!
+//! Those filters act on `Mcp-Method`, `Mcp-Name` and `Mcp-Param-*`. So each of these reaches them in
+//! its one canonical spelling and agrees with what the server will read, or the request is refused.
+//! Only this module can make an [`Approved`], and nothing else can be forwarded.
+
+use super::client_request::ClientRequest;
+use super::runtime::body::{Body, Parsed};
+use super::runtime::stop::Stop;
+use crate::protocol::annotations::Annotation;
+use crate::protocol::batch::Batch;
+use crate::protocol::error::RpcError;
+use crate::protocol::http::{self, HeaderEdit};
+use crate::protocol::jsonrpc::Request;
+use crate::protocol::method::Method;
+use crate::protocol::mirror::{self, Mirror};
+use crate::protocol::spelling::{self, Spelling};
+
+/// The era of the request as it came, and of the server that gets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passage {
+    /// Translated.
+    LegacyToModern,
+    /// Untranslated, or under a version header that lets a dual-era server skip its own checks.
+    LegacyToDualEra,
+    LegacyToLegacy,
+    ModernToModern,
+    ModernToUnknown,
+    /// Translated.
+    ModernToLegacy,
+    /// The same, to a server that may still be modern for other callers.
+    ModernToFormerlyModern,
+}
+
+/// What becomes of a header whose true value the bridge knows. One that lies is always refused.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Known {
+    Set,
+    SetIfSent,
+    Remove,
+}
+
+/// What becomes of a header that the bridge cannot compare with the body.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Unknown {
+    LeaveToServer,
+    Remove,
+}
+
+impl Passage {
+    fn rule(self, policy_headers: bool) -> (Known, Unknown) {
+        match (self, policy_headers) {
+            (Self::LegacyToModern, _) => (Known::Set, Unknown::LeaveToServer),
+            (Self::LegacyToDualEra, _) => (Known::Set, Unknown::Remove),
+            (Self::LegacyToLegacy, false) => (Known::SetIfSent, Unknown::Remove),
+            (Self::LegacyToLegacy, true) => (Known::Set, Unknown::Remove),
+            (Self::ModernToModern, false) => (Known::SetIfSent, Unknown::LeaveToServer),
+            (Self::ModernToModern, true) => (Known::Set, Unknown::LeaveToServer),
+            (Self::ModernToUnknown, false) => (Known::SetIfSent, Unknown::LeaveToServer),
+            (Self::ModernToUnknown, true) => (Known::Set, Unknown::Remove),
+            (Self::ModernToLegacy, false) => (Known::Remove, Unknown::Remove),
+            (Self::ModernToLegacy, true) => (Known::Set, Unknown::Remove),
+            (Self::ModernToFormerlyModern, _) => (Known::Set, Unknown::Remove),
+        }
+    }
+
+    /// Whether the server refuses a call that lacks one of its `Mcp-Param-*` headers.
+    pub fn is_checked_by_server(self) -> bool {
+        matches!(self, Self::LegacyToModern | Self::ModernToModern)
+    }
+
+    /// The bridge is then the modern server that the client expects, and demands its headers.
+    fn is_served_by_bridge(self) -> bool {
+        matches!(self, Self::ModernToLegacy | Self::ModernToFormerlyModern)
+    }
+
+    fn is_translated(self) -> bool {
+        self == Self::LegacyToModern || self.is_served_by_bridge()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Gate<'a> {
+    pub request: &'a ClientRequest,
+    pub passage: Passage,
+}
+
+/// The header edits that make a request's mirror headers true.
+#[derive(Clone, Debug)]
+pub struct Checked(Vec<HeaderEdit>);
+
+/// A request that may go to the server.
+pub struct Approved {
+    edits: Vec<HeaderEdit>,
+    body: Option<Vec<u8>>,
+}
+
+impl Gate<'_> {
+    /// `None` if only the body can show what the headers must say.
+    pub fn check_unread(self) -> Result<Option<Checked>, Stop> {
+        if self.request.server.policy_headers {
+            return Ok(None);
+        }
+        let mut names = self.sent_names();
+        match self.passage {
+            Passage::LegacyToLegacy => Ok(names.next().is_none().then(|| Checked(Vec::new()))),
+            Passage::ModernToModern => {
+                let mut edits = Vec::new();
+                for name in names {
+                    match spelling::of(&self.request.headers, name)? {
+                        Spelling::Certain(edit) => edits.extend(edit),
+                        Spelling::Doubtful(_) => return Ok(None),
+                    }
+                }
+                Ok(Some(Checked(edits)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Reads a body as the server will, and returns the one request that its headers speak for.
+    pub fn read<'a>(self, parsed: &'a Parsed<'a>) -> Result<Batch<'a>, Stop> {
+        let headers = &self.request.headers;
+        // A translated request gets a plain `application/json` in place of any parameters.
+        let is_relabelled = self.passage.is_translated() && headers.has_media_type(http::JSON);
+        if headers.is_compressed() || !(is_relabelled || headers.is_plain_utf8()) {
+            let why =
+                "The request must be uncompressed UTF-8, with no other content-encoding or charset";
+            return Err(Stop::from(RpcError::invalid_request(why)).with_status(415));
+        }
+        Ok(Batch::parse(parsed.root().map_err(RpcError::from)?)?)
+    }
+
+    /// `message` is `None` for a GET, a DELETE, or a body with no request in it.
+    pub fn check(self, message: Option<&Request<'_>>) -> Result<Checked, Stop> {
+        self.check_call(message, None)
+    }
+
+    /// The part of [`Self::check_call`] that needs no tool definition. Returns the tool's name.
+    pub fn check_name(self, call: &Request<'_>) -> Result<String, Stop> {
+        let mirror = Mirror::of(call)?;
+        self.compare(&mirror, Some(call))?;
+        Ok(mirror.name().unwrap_or_default().to_owned())
+    }
+
+    /// `annotations` are those of the tool that is called, if its definition is known.
+    pub fn check_call(
+        self,
+        message: Option<&Request<'_>>,
+        annotations: Option<&[Annotation]>,
+    ) -> Result<Checked, Stop> {
+        let headers = &self.request.headers;
+        let mut mirror = message.map_or(Ok(Mirror::of_nothing()), Mirror::of)?;
+        if let (Some(call), Some(annotations)) = (message, annotations) {
+            mirror.add_params(call, annotations)?;
+        }
+        self.compare(&mirror, message)?;
+        let (known, unknown) = self.passage.rule(self.request.server.policy_headers);
+        let mut edits = Vec::with_capacity(12);
+        for (name, value) in mirror.edits() {
+            match known {
+                Known::SetIfSent if !headers.has(&name) => {}
+                Known::Set | Known::SetIfSent => edits.push((name, value)),
+                Known::Remove => edits.push(http::unset(name)),
+            }
+        }
+        for name in self.sent_names().filter(|name| !mirror.covers(name)) {
+            let Some(call) = message.filter(|_| unknown == Unknown::LeaveToServer) else {
+                edits.push(http::unset(name.to_owned()));
+                continue;
+            };
+            match spelling::of(headers, name)? {
+                Spelling::Certain(edit) => edits.extend(edit),
+                Spelling::Doubtful(text) if spelling::may_misstate(&text, call) => {
+                    return Err(mirror::mismatch(name, "is not in its canonical spelling").into());
+                }
+                Spelling::Doubtful(text) => {
+                    edits.push(http::set(name.to_owned(), mirror::encode(&text)))
+                }
+            }
+        }
+        Ok(Checked(edits))
+    }
+
+    /// Whether a header that `annotations` do not cover could be a number in another spelling.
+    pub fn has_doubtful_param(self, annotations: &[Annotation]) -> bool {
+        self.sent_names().any(|name| {
+            name.strip_prefix(mirror::PARAM_PREFIX)
+                .is_some_and(|param| annotations.iter().all(|annotation| annotation.name != param))
+                && matches!(spelling::of(&self.request.headers, name), Ok(Spelling::Doubtful(_)))
+        })
+    }
+
+    /// For a message of the bridge's own that takes the client's request's place. It names nothing.
+    pub fn own_message(self, method: Method, body: String) -> Approved {
+        let others = self.sent_names().filter(|&name| name != mirror::METHOD);
+        let mut edits: Vec<_> = others.map(|name| http::unset(name.to_owned())).collect();
+        edits.push(http::set(mirror::METHOD, method.as_str()));
+        self.translated(Checked(edits), body)
+    }
+
+    /// The checked request in the other era's form. It asks for a response that the bridge can read.
+    pub fn translated(self, Checked(mut edits): Checked, body: String) -> Approved {
+        let headers = &self.request.headers;
+        edits.extend([
+            http::set(http::CONTENT_LENGTH, body.len().to_string()),
+            http::unset(http::TRANSFER_ENCODING),
+            http::unset(http::LAST_EVENT_ID),
+            http::set(http::ACCEPT_ENCODING, "identity"),
+            http::set(http::ACCEPT, http::JSON_OR_EVENT_STREAM),
+        ]);
+        // Any other type stays, for the server to refuse: that is its guard against forged forms.
+        let is_untyped = !headers.has(http::CONTENT_TYPE) && !headers.has(http::ORIGIN);
+        if is_untyped
+            || headers.has_media_type(http::JSON)
+            || headers.get(http::METHOD) == Some(b"GET")
+        {
+            edits.push(http::set(http::CONTENT_TYPE, http::JSON));
+        }
+        if self.request.sse_session.is_some() || self.request.opens_sse {
+            edits.push(http::set(http::PATH, self.request.target()));
+        }
+        Approved { edits, body: Some(body.into_bytes()) }
+    }
+
+    fn compare(self, mirror: &Mirror<'_>, message: Option<&Request<'_>>) -> Result<(), RpcError> {
+        if self.passage.is_served_by_bridge() && message.is_some_and(|call| call.id.is_some()) {
+            mirror.require(&self.request.headers)
+        } else {
+            mirror.check(&self.request.headers)
+        }
+    }
+
+    fn sent_names(&self) -> impl Iterator<Item = &str> {
+        self.request.headers.iter().map(|(name, _)| name).filter(|name| mirror::is_mirror(name))
+    }
+}
+
+impl Checked {
+    /// The request as it came. `body` is `None` if the bridge has not read it.
+    pub fn untranslated(self, body: Option<&Body>) -> Approved {
+        Approved { edits: self.0, body: body.map(|body| body.bytes.clone()) }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.0.iter().map(|(name, value)| name.len() + value.as_deref().map_or(0, str::len)).sum()
+    }
+}
+
+impl Approved {
+    /// Adds edits of headers that are no concern of policy's.
+    pub fn with(mut self, edits: impl IntoIterator<Item = HeaderEdit>) -> Self {
+        self.edits.extend(edits.into_iter().filter(|(name, _)| !mirror::is_mirror(name)));
+        self
+    }
+
+    pub fn into_parts(self) -> (Vec<HeaderEdit>, Option<Vec<u8>>) {
+        (self.edits, self.body)
+    }
+}

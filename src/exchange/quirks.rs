@@ -1,0 +1,66 @@
+//! What the bridge knows of particular SDKs, where they differ from the specification or from each
+//! other.
+
+use super::client_request::ClientRequest;
+use super::runtime::body::Body;
+use super::runtime::stop::Stop;
+use crate::protocol::error::{INVALID_REQUEST, excerpt};
+use crate::protocol::jsonrpc::Message;
+
+#[derive(Clone, Copy, Default)]
+pub struct ClientQuirks {
+    /// It gives up at its second broken stream, unless one has ended cleanly in between.
+    pub tires_of_resets: bool,
+    /// It logs an event of any other name than `message` as an error.
+    pub logs_unknown_events: bool,
+}
+
+/// By the start of `User-Agent`.
+const CLIENTS: [(&str, ClientQuirks); 1] =
+    [("python-httpx", ClientQuirks { tires_of_resets: true, logs_unknown_events: true })];
+
+pub fn of_client(request: &ClientRequest) -> ClientQuirks {
+    let agent = request.headers.get("user-agent").unwrap_or_default();
+    let known = CLIENTS.iter().find(|(prefix, _)| agent.starts_with(prefix.as_bytes()));
+    known.map(|&(_, quirks)| quirks).unwrap_or_default()
+}
+
+/// The codes with which the SDKs' transports refuse a request before any handler sees it.
+const TRANSPORT_ERRORS: [i32; 3] = [-32000, -32001, INVALID_REQUEST];
+
+/// How servers say that they do not know a session: the status, and words of the error's message.
+/// The first list is for an error that names no request, and the second for one that names ours.
+const SESSION_GONE: [(u16, &[&str], &[&str]); 2] =
+    [(404, &[""], &["session not found"]), (400, &["session", "not initialized"], &["session id"])];
+
+/// Whether a server refused the request with `id`, without running it, because it does not know the
+/// session.
+pub fn is_session_gone(
+    has_session: bool,
+    id: &str,
+    status: u16,
+    body: &Body,
+) -> Result<bool, Stop> {
+    let row =
+        SESSION_GONE.iter().find(|(own, ..)| *own == status && (has_session || status != 404));
+    let Some(&(_, if_unread, if_read)) = row else { return Ok(false) };
+    let parsed = body.parse()?;
+    let (text, words) = match parsed.message() {
+        Some(Message::Response(response)) => {
+            let message = excerpt(&response.error_message().unwrap_or_default()).to_owned();
+            let is_from_transport =
+                response.error_code().is_some_and(|code| TRANSPORT_ERRORS.contains(&code));
+            match response.id.is_some_and(|own| own.raw() == id) {
+                false => (message, if_unread),
+                true if is_from_transport => (message, if_read),
+                true => return Ok(false),
+            }
+        }
+        _ => (
+            String::from_utf8_lossy(body.bytes.get(..1024).unwrap_or(&body.bytes)).into_owned(),
+            if_unread,
+        ),
+    };
+    let text = text.to_ascii_lowercase();
+    Ok(words.iter().any(|words| text.contains(words)))
+}

@@ -1,0 +1,49 @@
+//! What the exchanges of one worker share.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt::Arguments;
+use std::rc::Rc;
+
+use super::budget::Budget;
+use super::pace::Pace;
+use super::platform::Platform;
+use crate::config::Config;
+use crate::state::{Millis, Store};
+
+/// Clients can cause most warnings, so each kind is logged at most this often.
+const WARNING_INTERVAL: Millis = 10_000;
+
+pub struct Runtime {
+    pub config: Config,
+    pub platform: Rc<dyn Platform>,
+    pub budget: Rc<Budget>,
+    /// What has been pushed into all streams of late.
+    pub pushes: RefCell<Pace>,
+    quiet_until: RefCell<BTreeMap<&'static str, Millis>>,
+}
+
+impl Runtime {
+    pub fn new(config: Config, platform: Rc<dyn Platform>) -> Rc<Self> {
+        Rc::new(Self {
+            budget: Budget::new(config.limits.clone(), Rc::clone(&platform)),
+            pushes: RefCell::new(Pace::new(config.limits.max_pushed_bytes)),
+            quiet_until: RefCell::default(),
+            config,
+            platform,
+        })
+    }
+
+    pub fn store(&self) -> &dyn Store {
+        &*self.platform
+    }
+
+    pub fn warn(&self, kind: &'static str, message: Arguments<'_>) {
+        let now = self.platform.now();
+        let mut quiet_until = self.quiet_until.borrow_mut();
+        if quiet_until.get(kind).is_none_or(|&until| now >= until) {
+            quiet_until.insert(kind, now + WARNING_INTERVAL);
+            self.platform.warn(&message.to_string());
+        }
+    }
+}

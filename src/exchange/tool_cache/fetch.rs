@@ -1,0 +1,91 @@
+//! Fetching a tool list by callout, page by page.
+
+use super::catalogs::{self, Page};
+use crate::exchange::parts::{Exchange, Upstream, ignore_requests};
+use crate::exchange::runtime::event::{Callout, Resource};
+use crate::exchange::runtime::stop::Stop;
+use crate::protocol::json::Pieces;
+use crate::protocol::jsonrpc::Response;
+use crate::state::tools::Catalog;
+use crate::translate::tools::{self, ToolFacts};
+
+/// Makes the request for one page, from its id and its parameters.
+pub type PageRequest<'a> = &'a dyn Fn(&Upstream, &str, Pieces) -> Callout;
+
+pub struct Fetched {
+    pub facts: ToolFacts,
+    pub is_public: bool,
+}
+
+/// Stores the list, and returns what it says of `tool`. `None` if it could not be had.
+pub async fn fetch(
+    exchange: &Exchange,
+    tool: &str,
+    page_request: PageRequest<'_>,
+) -> Result<Option<Fetched>, Stop> {
+    let (task, upstream) = (&exchange.task, exchange.upstream());
+    let deadline = task.now() + exchange.limits().callout_timeout_ms;
+    let mut catalog = Catalog::new(&[], true, task.now());
+    let mut permit = task.account.empty_permit(Resource::Bytes);
+    let (mut found, mut is_public, mut params) = (None, true, Pieces::default());
+    for _ in 0..exchange.limits().max_tool_pages {
+        let id = exchange.fresh_id();
+        let timeout = deadline.saturating_sub(task.now());
+        let callout =
+            Callout { timeout, ..page_request(&upstream, &id, std::mem::take(&mut params)) };
+        let Some(page) = fetch_page(exchange, &upstream, &id, callout).await? else {
+            return Ok(found.map(|facts| Fetched { facts, is_public }));
+        };
+        catalog.merge(&page.tools);
+        permit.resize(catalog.heap_bytes())?;
+        is_public &= page.is_public;
+        found = found.or_else(|| {
+            page.tools.into_iter().find(|(name, _)| name == tool).map(|(_, facts)| facts)
+        });
+        let Some(cursor) = page.next_cursor else {
+            let facts = found.unwrap_or_default();
+            // Last, so that it stays if the list is too large to keep whole.
+            catalog.merge(&[(tool.to_owned(), facts.clone())]);
+            catalogs::store(exchange, is_public, |stored| *stored = Some(catalog.clone()));
+            return Ok(Some(Fetched { facts, is_public }));
+        };
+        params.member("cursor", &cursor);
+    }
+    let facts = found.ok_or_else(|| {
+        Stop::over_limit(200, "max_tool_pages", "The server's tool list has too many pages")
+    })?;
+    let only = Catalog::new(&[(tool.to_owned(), facts.clone())], false, task.now());
+    catalogs::store(exchange, is_public, |stored| match stored {
+        Some(old) if !old.freshness.is_stale => old.merge(&[(tool.to_owned(), facts.clone())]),
+        _ => *stored = Some(only.clone()),
+    });
+    Ok(Some(Fetched { facts, is_public }))
+}
+
+async fn fetch_page(
+    exchange: &Exchange,
+    upstream: &Upstream,
+    id: &str,
+    callout: Callout,
+) -> Result<Option<Page>, Stop> {
+    let (mut page, mut status) = (None, 0);
+    if let Ok(mut response) = upstream.call(callout).await? {
+        let read = |answer: &Response<'_>| {
+            answer.outcome.ok().map(|result| Page::of(exchange, result, tools::facts(result)))
+        };
+        page = response
+            .read_answer(&exchange.responder, id, &mut ignore_requests, read)
+            .await?
+            .flatten();
+        status = response.status;
+    }
+    if page.is_none() && !matches!(status, 401 | 403) {
+        exchange.warn(
+            "tools",
+            &format!(
+                "the tools/list callout failed with status {status}. Check its callout setting"
+            ),
+        );
+    }
+    Ok(page)
+}

@@ -1,0 +1,78 @@
+//! What a call needs to know of its tool: the arguments that go into headers, and the form of its
+//! output. It is learnt from each `tools/list` that the bridge translates, or else fetched.
+
+mod catalogs;
+mod fetch;
+mod single_flight;
+
+pub use catalogs::{learn, mark_stale};
+pub use fetch::PageRequest;
+
+use self::single_flight::Need;
+use super::parts::Exchange;
+use super::policy::{Checked, Passage};
+use super::runtime::stop::Stop;
+use crate::protocol::error::{HEADER_MISMATCH, RpcError};
+use crate::protocol::jsonrpc::Request;
+use crate::protocol::method::Method;
+use crate::translate::tools::ToolFacts;
+
+pub struct CheckedCall {
+    pub checked: Checked,
+    pub wraps_output: bool,
+    /// It is a `tools/call`, and the server's tool list could not be had.
+    pub lacks_definition: bool,
+}
+
+/// Takes a request through the policy gate, with its tool's definition if it is a `tools/call`.
+pub async fn check(
+    exchange: &Exchange,
+    passage: Passage,
+    request: &Request<'_>,
+    page_request: PageRequest<'_>,
+) -> Result<CheckedCall, Stop> {
+    let gate = exchange.gate(passage);
+    if request.method != Method::CallTool {
+        let checked = gate.check(Some(request))?;
+        return Ok(CheckedCall { checked, wraps_output: false, lacks_definition: false });
+    }
+    let tool = gate.check_name(request)?;
+    let is_last_check = exchange.request.server.policy_headers && !passage.is_checked_by_server();
+    let need = if is_last_check { Need::Recent } else { Need::Any };
+    let check = |facts: &Option<ToolFacts>| match facts.as_ref().map(|facts| &facts.annotations) {
+        Some(Ok(annotations)) => gate.check_call(Some(request), Some(annotations)),
+        Some(Err(why)) => {
+            Err(RpcError::invalid_params(format!("The tool cannot be called, because {why}"))
+                .into())
+        }
+        None => gate.check_call(Some(request), Some(&[])),
+    };
+    let mut found = single_flight::facts(exchange, &tool, need, page_request).await?;
+    let mut checked = check(&found.facts);
+    // The server may have changed or mended the tool since its definition was cached.
+    let may_be_outdated =
+        found.facts.as_ref().is_some_and(|facts| match (&facts.annotations, &checked) {
+            (Err(_), _) => true,
+            (_, Err(stop)) => stop.has_code(HEADER_MISMATCH),
+            (Ok(annotations), Ok(_)) => {
+                passage.is_checked_by_server() && gate.has_doubtful_param(annotations)
+            }
+        });
+    if may_be_outdated && found.is_cached {
+        mark_stale(exchange);
+        found = single_flight::facts(exchange, &tool, need, page_request).await?;
+        checked = check(&found.facts);
+    }
+    Ok(CheckedCall {
+        checked: checked?,
+        wraps_output: found.facts.as_ref().is_some_and(|facts| facts.wraps_output),
+        lacks_definition: found.facts.is_none(),
+    })
+}
+
+/// For a call whose headers policy is promised, and which no server will check.
+pub fn no_definition() -> Stop {
+    let why =
+        "The tool's headers cannot be checked, because the server's tool list could not be fetched";
+    Stop::failed(why).with_status(502)
+}

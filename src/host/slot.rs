@@ -1,0 +1,74 @@
+//! An instance's place among the others of its process, and the recovery of what a VM that has
+//! trapped leaves behind.
+//!
+//! A trap runs no callback, and a new VM cannot tell which one it replaces. So each new instance
+//! sends every other a liveness check, and reclaims what those that stay silent hold.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::calls::Host;
+use super::platform::HostPlatform;
+use super::queue::LIVENESS_CHECK;
+use crate::exchange::{self, Platform};
+use crate::state::process::Process;
+use crate::state::workers::{WorkerId, WorkerRecord};
+use crate::state::{FORMAT, Millis};
+
+/// A worker that was only slow takes back what it holds when it next runs.
+pub const LIVENESS_TIMEOUT: Millis = 3000;
+
+/// Losing its queue could not be undone, so a silent instance keeps its slot for this long.
+const SLOT_REUSE_DELAY: Millis = 60_000;
+
+/// A queue wakes only the last to register it, so each instance on each worker has its own.
+pub struct WorkerSlot {
+    platform: Rc<HostPlatform>,
+    pub id: WorkerId,
+    pub queue: u32,
+    /// The records of the other instances, as they were when their checks were sent.
+    checked: RefCell<Vec<WorkerRecord>>,
+}
+
+impl WorkerSlot {
+    /// Called at an instance's first request, because the main thread configures one too. Call
+    /// [`Self::reclaim_from_silent`] once [`LIVENESS_TIMEOUT`] has passed.
+    pub fn claim(platform: &Rc<HostPlatform>) -> Self {
+        let host = &*platform.host;
+        let mut checked = Vec::new();
+        for record in WorkerRecord::all(host) {
+            match record.presumed_dead_at {
+                None => checked.push(record),
+                Some(since) if host.now() >= since + SLOT_REUSE_DELAY => leave(host, record.id),
+                Some(_) => {}
+            }
+        }
+        let id = WorkerId { slot: Process::claim_slot(host), instance: platform.random_number() };
+        let queue = host.register_queue(&format!("{FORMAT}queue/{}", id.slot)).unwrap_or_default();
+        // Each message comes with one wake-up, and the slot's last holder has had those.
+        while host.dequeue(queue).is_some() {}
+        WorkerRecord::create(host, id, queue);
+        for other in &checked {
+            host.enqueue(other.queue, LIVENESS_CHECK);
+        }
+        Self { platform: Rc::clone(platform), id, queue, checked: RefCell::new(checked) }
+    }
+
+    pub fn reclaim_from_silent(&self) {
+        for record in self.checked.take() {
+            exchange::reclaim_if_unchanged(&*self.platform, &record);
+        }
+    }
+}
+
+impl Drop for WorkerSlot {
+    fn drop(&mut self) {
+        leave(&*self.platform.host, self.id);
+    }
+}
+
+fn leave(host: &dyn Host, id: WorkerId) {
+    if WorkerRecord::remove(host, id) {
+        Process::free_slot(host, id.slot);
+    }
+}

@@ -1,0 +1,59 @@
+//! The body of a POST: one JSON-RPC message or, up to 2025-03-26, an array of them.
+
+use super::error::RpcError;
+use super::json::Json;
+use super::jsonrpc::{Message, Request};
+
+/// Each message of a batch can wake every worker.
+pub const MAX_MESSAGES: usize = 100;
+
+pub struct Batch<'a> {
+    root: Json<'a>,
+    /// The one message that the POST's headers can speak for.
+    pub request: Option<Request<'a>>,
+    pub len: usize,
+}
+
+impl<'a> Batch<'a> {
+    /// Every message must be valid, and only one may be more than a notification or a response.
+    pub fn parse(root: Json<'a>) -> Result<Self, RpcError> {
+        if !root.is_array() {
+            let request = match Message::parse(root)? {
+                Message::Request(request) => Some(request),
+                Message::Response(_) => None,
+            };
+            return Ok(Self { root, request, len: 1 });
+        }
+        let mut batch = Self { root, request: None, len: 0 };
+        for item in root.items() {
+            batch.len += 1;
+            if batch.len > MAX_MESSAGES {
+                return Err(RpcError::invalid_request(format!(
+                    "A batch must hold 1 to {MAX_MESSAGES} messages"
+                )));
+            }
+            if let Message::Request(request) = Message::parse(item)?
+                && !is_notification(&request)
+                && batch.request.replace(request).is_some()
+            {
+                let why = "A batch may hold only one request: send each in a POST of its own";
+                return Err(RpcError::invalid_request(why));
+            }
+        }
+        Ok(batch)
+    }
+
+    pub fn is_array(&self) -> bool {
+        self.root.is_array()
+    }
+
+    pub fn messages(&self) -> impl Iterator<Item = Message<'a>> {
+        let single = (!self.is_array()).then_some(self.root);
+        self.root.items().chain(single).filter_map(|item| Message::parse(item).ok())
+    }
+}
+
+/// A server may run `tools/call` even without an id, so that does not count.
+fn is_notification(request: &Request<'_>) -> bool {
+    request.id.is_none() && request.method_name.starts_with("notifications/")
+}

@@ -1,0 +1,121 @@
+//! All that an exchange holds counts against `max_buffered_bytes`, and it holds only what it needs.
+
+use serde_json::json;
+use support::{Call, Connection, Session, rpc, wait_until};
+
+use crate::fixtures::*;
+
+const BUDGET: usize = 1024 * KIB;
+const LIMIT: &str = "max_buffered_bytes";
+
+fn cramped(handler: impl Fn(Call) + Send + Sync + 'static) -> Turn {
+    Turn::take(limited(json!({LIMIT: BUDGET})).workers(1), handler)
+}
+
+/// Starts slow calls until one is refused. Each keeps its body, in case the server asks for input.
+#[track_caller]
+fn fill_budget(turn: &Turn, session: &Session, padding: usize) -> Vec<(Connection, Call)> {
+    assert_serves(session, 1);
+    let mut calls = Vec::new();
+    loop {
+        let request = session.post(with_id(tool_call("slow", padding, 0), calls.len()));
+        match start_slow_call(turn, request) {
+            (post, Some(call)) => calls.push((post, call)),
+            (post, None) => {
+                let refusal = post.response().finish();
+                assert!(refusal.status == 503 && refusal.text().contains(LIMIT), "{refusal:?}");
+                return calls;
+            }
+        }
+        let held = calls.len() * padding.max(KIB);
+        assert!(held <= BUDGET, "{} calls of {padding} bytes were let in", calls.len());
+    }
+}
+
+#[test]
+fn small_bodies_count_and_the_excess_is_refused() {
+    let turn = cramped(server().handler());
+    let session = eliciting(&turn, LATEST);
+    let calls = fill_budget(&turn, &session, 15 * KIB);
+    assert!(calls.len() >= 16, "only {} calls were let in", calls.len());
+    wait_until("the gauge to count them", || {
+        turn.envoy.stat(BUFFERED_BYTES) >= (calls.len() * 15 * KIB) as u64
+    });
+    let (_post, large) = start_slow_call(&turn, session.post(tool_call("slow", 200 * KIB, 0)));
+    assert!(large.is_none(), "a large call was let in as well");
+
+    drop(calls);
+    turn.envoy.wait_for_stat(BUFFERED_BYTES, 0);
+    assert_serves(&session, 200 * KIB);
+}
+
+#[test]
+fn an_exchange_with_next_to_no_body_has_a_cost_too() {
+    let turn = Turn::take(limited(json!({LIMIT: 128 * KIB})).workers(1), server().handler());
+    let session = turn.session(LATEST);
+    let start = |id| start_slow_call(&turn, session.post(with_id(tool_call("slow", 0, 0), id)));
+    let calls: Vec<_> = (0..128).map(start).take_while(|(_, call)| call.is_some()).collect();
+    assert!((4..128).contains(&calls.len()), "{} calls were let in", calls.len());
+    assert_eq!(turn.refusals(LIMIT), 1);
+}
+
+#[test]
+fn large_calls_leave_room_for_small_ones() {
+    let turn = cramped(server().handler());
+    let session = eliciting(&turn, LATEST);
+    let calls = fill_budget(&turn, &session, 65 * KIB);
+    assert!(calls.len() * 65 * KIB <= BUDGET / 8 * 7, "{} calls were let in", calls.len());
+    assert_serves(&session, 40 * KIB);
+    assert_eq!(turn.refusals(LIMIT), 1);
+}
+
+#[test]
+fn the_caller_who_holds_most_gives_way_to_anothers_result() {
+    let turn = cramped(server().handler());
+    let other = caller(&turn, "other").session(LATEST);
+    let (post, call) = start_slow_call(&turn, other.post(tool_call("slow", 0, 0)));
+    let greedy = fill_budget(&turn, &eliciting(&caller(&turn, "greedy"), LATEST), 20 * KIB);
+
+    call.unwrap().complete(rpc::text_result(&"x".repeat(60 * KIB)));
+    assert_text(&post.response().finish().message(), 60 * KIB);
+    let is_ended = |(_, call): &(Connection, Call)| call.is_disconnected();
+    wait_until("a call to give way", || greedy.iter().any(is_ended));
+    let (ended, kept): (Vec<_>, Vec<_>) = greedy.into_iter().partition(is_ended);
+    assert!(ended.len() < kept.len(), "{} calls gave way", ended.len());
+    for (post, _) in ended {
+        let reply = post.response().finish();
+        assert!(reply.text().contains(LIMIT), "{reply:?}");
+    }
+}
+
+/// 40 requests with this much padding are over the budget together.
+const PADDING: usize = 30 * KIB;
+
+#[track_caller]
+fn assert_padding_is_not_held(turn: &Turn) {
+    wait_until("the bodies to be let go", || {
+        turn.envoy.stat(BUFFERED_BYTES) < (40 * PADDING / 2) as u64
+    });
+    assert_eq!(turn.refusals(LIMIT), 0);
+}
+
+#[test]
+fn parked_subscribes_do_not_hold_their_bodies() {
+    let turn = cramped(server().handler());
+    let session = turn.session(OLDER);
+    let _posts: Vec<_> = (0..40).map(|number| subscribe(&session, number, PADDING)).collect();
+    assert_serves(&turn.session(LATEST), 40 * KIB);
+    assert_padding_is_not_held(&turn);
+}
+
+#[test]
+fn parked_listens_do_not_hold_their_bodies() {
+    let turn = cramped(legacy_server().handler());
+    let params =
+        json!({"notifications": {"toolsListChanged": true}, "padding": "x".repeat(PADDING)});
+    let listen = |id| {
+        open_stream(caller(&turn, "one").post_modern(rpc::request(id, LISTEN, params.clone())))
+    };
+    let _listens: Vec<_> = (0..40).map(listen).collect();
+    assert_padding_is_not_held(&turn);
+}

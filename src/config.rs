@@ -7,7 +7,7 @@ mod tests;
 
 use std::rc::Rc;
 
-pub use file::{AnonymousSessions, Callout, ConfigError, Principal, Role, UpstreamEra};
+pub use file::{AnonymousSessions, Callout, ConfigError, Principal, Role, Translate, UpstreamEra};
 pub use limits::Limits;
 
 use crate::protocol::http::{self, Headers};
@@ -30,6 +30,8 @@ pub struct Server {
     pub path: Option<String>,
     route: Option<String>,
     pub upstream_era: UpstreamEra,
+    pub translate: Translate,
+    pub modern_only_clients: Vec<String>,
     pub callout: Callout,
     pub allowed_origins: Vec<String>,
     pub principal: Option<Principal>,
@@ -48,9 +50,23 @@ pub struct Endpoint {
     pub sse_messages_path: Option<String>,
 }
 
+impl Callout {
+    pub fn added_headers(&self) -> Headers {
+        let mut headers = Headers::default();
+        for (name, value) in self.headers.iter().flatten() {
+            headers.add(name, value);
+        }
+        headers
+    }
+}
+
 impl Config {
     pub fn parse(text: &[u8]) -> Result<Self, ConfigError> {
         file::parse(text)
+    }
+
+    pub fn server_named(&self, name: &str) -> Option<&Rc<Server>> {
+        self.servers.iter().find(|server| *server.name == *name)
     }
 
     /// Whether any server could claim the path. Most other traffic ends here.

@@ -1,5 +1,6 @@
 //! The configuration as the operator writes it, and the checks on it.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde::Deserialize;
@@ -60,6 +61,16 @@ pub enum AnonymousSessions {
     Shared,
 }
 
+/// Whether peers that could speak to each other directly are translated all the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Translate {
+    #[default]
+    WhenPossible,
+    WhenNeeded,
+}
+
 /// Where the bridge sends requests of its own. Each part defaults to the request's.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -68,6 +79,8 @@ pub struct Callout {
     pub cluster: Option<String>,
     pub authority: Option<String>,
     pub path: Option<String>,
+    /// Headers for every callout, such as a key that the route adds.
+    pub headers: Option<BTreeMap<String, String>>,
 }
 
 /// Where the authenticated caller's name is: give `header` or `jwt_claim`.
@@ -93,6 +106,10 @@ macro_rules! with_settings {
             $($own)*
             #[serde(default, deserialize_with = "choice")]
             upstream_era: Option<UpstreamEra>,
+            #[serde(default, deserialize_with = "choice")]
+            translate: Option<Translate>,
+            /// The `clientInfo` names of clients that probe but cannot fall back to `initialize`.
+            modern_only_clients: Option<Vec<String>>,
             callout: Option<Callout>,
             /// Further origins that may use the replies which the bridge makes itself.
             allowed_origins: Option<Vec<String>>,
@@ -124,7 +141,10 @@ macro_rules! with_settings {
                     path: None,
                     route: None,
                     upstream_era: self.upstream_era.unwrap_or(shared.upstream_era),
+                    translate: self.translate.unwrap_or(shared.translate),
+                    modern_only_clients: self.modern_only_clients.unwrap_or_else(|| shared.modern_only_clients.clone()),
                     callout: Callout {
+                        headers: callout.headers.map(lower_case_names).or(inherited.headers),
                         cluster: callout.cluster.or(inherited.cluster),
                         authority: callout.authority.or(inherited.authority),
                         path: callout.path.or(inherited.path),
@@ -226,6 +246,13 @@ fn choice<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         .transpose()
 }
 
+fn lower_case_names(headers: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    headers
+        .into_iter()
+        .map(|(name, value)| (name.to_ascii_lowercase(), value.trim().to_owned()))
+        .collect()
+}
+
 fn built_in() -> Server {
     Server {
         name: DEFAULT_SERVER.into(),
@@ -233,6 +260,8 @@ fn built_in() -> Server {
         path: None,
         route: None,
         upstream_era: UpstreamEra::default(),
+        translate: Translate::default(),
+        modern_only_clients: Vec::new(),
         callout: Callout::default(),
         allowed_origins: Vec::new(),
         principal: None,
@@ -258,7 +287,14 @@ fn check_match(server: &Server, at: &str) -> Result<(), ConfigError> {
 }
 
 fn check_settings(server: &Server, at: &str) -> Result<(), ConfigError> {
-    let Callout { cluster, authority, path } = &server.callout;
+    let Callout { cluster, authority, path, headers } = &server.callout;
+    for (name, value) in headers.iter().flatten() {
+        let key = [at, "callout.headers.", name];
+        require(http::is_token(name), &key, NOT_A_HEADER)?;
+        let is_free = !name.starts_with("mcp-") && name != "host" && !http::is_framing(name);
+        require(is_free, &key, "is a header that the bridge or Envoy sets")?;
+        require(!value.contains(char::is_control), &key, "must have no control characters")?;
+    }
     require(cluster.as_deref() != Some(""), &[at, "callout.cluster"], "is empty")?;
     require(
         authority.as_deref().is_none_or(is_authority),

@@ -101,6 +101,14 @@ impl ClientRequest {
         Key::of(&parts)
     }
 
+    /// The same, but it stays when a principal's token is refreshed.
+    pub fn lasting_caller_key(&self) -> Key {
+        match self.principal.is_empty() {
+            true => self.caller_key(),
+            false => Key::of(&[&self.server_key().0, &self.principal, self.query.as_bytes()]),
+        }
+    }
+
     pub fn is_credential(&self, header: &str) -> bool {
         let principal = self.server.principal.as_ref().and_then(|source| source.header.as_deref());
         principal == Some(header)
@@ -112,12 +120,16 @@ impl ClientRequest {
         Credentials { headers, query: self.query.clone() }
     }
 
-    /// A query alone does not count: it is as likely to be a setting that many callers share.
+    /// A query alone does not count: it is as likely to be a setting that many callers share. Where
+    /// the operator names a principal, nothing else counts.
     pub fn is_anonymous(&self) -> bool {
+        if self.server.principal.is_some() {
+            return self.principal.is_empty();
+        }
         let names_caller = |(name, value): (&str, &[u8])| {
             self.is_credential(name) && !PROXY_CREDENTIALS.contains(&name) && !value.is_empty()
         };
-        self.principal.is_empty() && !self.headers.iter().any(names_caller)
+        !self.headers.iter().any(names_caller)
     }
 
     /// The groups in which the request competes for the limits that callers share.

@@ -12,13 +12,15 @@ mod runtime;
 mod client_request;
 
 mod policy;
+mod quirks;
 
 mod parts;
 
 // What the flows share.
+mod peers;
+
 mod era;
 mod notification_relay;
-mod quirks;
 mod tool_cache;
 
 mod untranslated;

@@ -118,6 +118,17 @@ impl<'a> NotificationRelay<'a> {
         }
     }
 
+    /// Takes what the server has sent so far, without waiting.
+    pub fn catch_up(&mut self, translate: Translate<'_>) -> Result<(), Stop> {
+        loop {
+            match self.exchange.task.look(|inbox| self.response.next_part(inbox))? {
+                Some(Part::Message(body)) => self.relay(&body, translate)?,
+                Some(Part::Comment) => {}
+                Some(Part::End) | None => return Ok(()),
+            }
+        }
+    }
+
     fn relay(&self, body: &Body, translate: Translate<'_>) -> Result<(), Stop> {
         let parsed = body.parse()?;
         let Some(Message::Request(message)) = parsed.message() else { return Ok(()) };

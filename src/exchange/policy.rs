@@ -6,11 +6,12 @@
 
 use super::client_request::ClientRequest;
 use super::runtime::body::{Body, Parsed};
+use super::runtime::event::Credentials;
 use super::runtime::stop::Stop;
 use crate::protocol::annotations::Annotation;
 use crate::protocol::batch::Batch;
 use crate::protocol::error::RpcError;
-use crate::protocol::http::{self, HeaderEdit};
+use crate::protocol::http::{self, HeaderEdit, Headers};
 use crate::protocol::jsonrpc::Request;
 use crate::protocol::method::Method;
 use crate::protocol::mirror::{self, Mirror};
@@ -24,12 +25,17 @@ pub enum Passage {
     /// Untranslated, or under a version header that lets a dual-era server skip its own checks.
     LegacyToDualEra,
     LegacyToLegacy,
+    /// The same, to a server that may still be modern for other callers.
+    LegacyToFormerlyModern,
     ModernToModern,
     ModernToUnknown,
     /// Translated.
     ModernToLegacy,
     /// The same, to a server that may still be modern for other callers.
     ModernToFormerlyModern,
+    /// Translated, and sent with no session, so that the server refuses it. It is checked again,
+    /// with its tool's definition, before it is repeated.
+    ModernToSessionless,
 }
 
 /// What becomes of a header whose true value the bridge knows. One that lies is always refused.
@@ -52,6 +58,7 @@ impl Passage {
         match (self, policy_headers) {
             (Self::LegacyToModern, _) => (Known::Set, Unknown::LeaveToServer),
             (Self::LegacyToDualEra, _) => (Known::Set, Unknown::Remove),
+            (Self::LegacyToFormerlyModern, _) => (Known::Set, Unknown::Remove),
             (Self::LegacyToLegacy, false) => (Known::SetIfSent, Unknown::Remove),
             (Self::LegacyToLegacy, true) => (Known::Set, Unknown::Remove),
             (Self::ModernToModern, false) => (Known::SetIfSent, Unknown::LeaveToServer),
@@ -61,6 +68,7 @@ impl Passage {
             (Self::ModernToLegacy, false) => (Known::Remove, Unknown::Remove),
             (Self::ModernToLegacy, true) => (Known::Set, Unknown::Remove),
             (Self::ModernToFormerlyModern, _) => (Known::Set, Unknown::Remove),
+            (Self::ModernToSessionless, _) => (Known::Set, Unknown::LeaveToServer),
         }
     }
 
@@ -71,7 +79,10 @@ impl Passage {
 
     /// The bridge is then the modern server that the client expects, and demands its headers.
     fn is_served_by_bridge(self) -> bool {
-        matches!(self, Self::ModernToLegacy | Self::ModernToFormerlyModern)
+        matches!(
+            self,
+            Self::ModernToLegacy | Self::ModernToFormerlyModern | Self::ModernToSessionless
+        )
     }
 
     fn is_translated(self) -> bool {
@@ -93,6 +104,7 @@ pub struct Checked(Vec<HeaderEdit>);
 pub struct Approved {
     edits: Vec<HeaderEdit>,
     body: Option<Vec<u8>>,
+    pub is_translated: bool,
 }
 
 impl Gate<'_> {
@@ -220,7 +232,7 @@ impl Gate<'_> {
         if self.request.sse_session.is_some() || self.request.opens_sse {
             edits.push(http::set(http::PATH, self.request.target()));
         }
-        Approved { edits, body: Some(body.into_bytes()) }
+        Approved { edits, body: Some(body.into_bytes()), is_translated: true }
     }
 
     fn compare(self, mirror: &Mirror<'_>, message: Option<&Request<'_>>) -> Result<(), RpcError> {
@@ -239,7 +251,14 @@ impl Gate<'_> {
 impl Checked {
     /// The request as it came. `body` is `None` if the bridge has not read it.
     pub fn untranslated(self, body: Option<&Body>) -> Approved {
-        Approved { edits: self.0, body: body.map(|body| body.bytes.clone()) }
+        Approved { edits: self.0, body: body.map(|body| body.bytes.clone()), is_translated: false }
+    }
+
+    /// Whether later filters see the same headers after either.
+    pub fn agrees_with(&self, other: &Self, request: &ClientRequest) -> bool {
+        let [own, others] = [self, other]
+            .map(|checked| request.headers.filtered(mirror::is_mirror).edited(&checked.0));
+        own.edits_towards(&others).is_empty()
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -254,7 +273,35 @@ impl Approved {
         self
     }
 
+    /// The headers and the body as they go to the server, for a trip that is not the request's own.
+    /// `credentials` replace the request's, and must be known to be the same caller's.
+    pub fn into_request(
+        self,
+        request: &ClientRequest,
+        credentials: Option<&Credentials>,
+    ) -> (Headers, Vec<u8>) {
+        let mut headers = request.headers.clone().edited(&self.edits);
+        if let Some(credentials) = credentials {
+            headers =
+                headers.filtered(|name| !request.is_credential(name)).or(&credentials.headers);
+        }
+        (headers, self.body.unwrap_or_default())
+    }
+
+    /// A request that a held call has had approved, on the POST of `carrier`. Nothing of that POST's
+    /// own headers is left, so the call runs with its own caller's credentials.
+    pub fn of_held_call(carrier: &ClientRequest, headers: &Headers, body: Vec<u8>) -> Self {
+        let mut edits = carrier.headers.edits_towards(headers);
+        edits.retain(|(name, _)| name != ":scheme");
+        Self { edits, body: Some(body), is_translated: true }
+    }
+
     pub fn into_parts(self) -> (Vec<HeaderEdit>, Option<Vec<u8>>) {
         (self.edits, self.body)
     }
 }
+
+#[cfg(test)]
+mod fixtures;
+#[cfg(test)]
+mod tests;

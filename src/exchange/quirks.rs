@@ -13,17 +13,31 @@ pub struct ClientQuirks {
     pub tires_of_resets: bool,
     /// It logs an event of any other name than `message` as an error.
     pub logs_unknown_events: bool,
+    /// It sends nothing else, not even a cancellation, until its answer's POST has had its 202.
+    pub sends_one_post_at_a_time: bool,
+    /// It sends `server/discover` only if it can fall back to `initialize`.
+    pub falls_back: bool,
 }
 
 /// By the start of `User-Agent`.
-const CLIENTS: [(&str, ClientQuirks); 1] =
-    [("python-httpx", ClientQuirks { tires_of_resets: true, logs_unknown_events: true })];
+const CLIENTS: [(&str, ClientQuirks); 1] = [(
+    "python-httpx",
+    ClientQuirks {
+        tires_of_resets: true,
+        logs_unknown_events: true,
+        sends_one_post_at_a_time: true,
+        falls_back: true,
+    },
+)];
 
 pub fn of_client(request: &ClientRequest) -> ClientQuirks {
     let agent = request.headers.get("user-agent").unwrap_or_default();
     let known = CLIENTS.iter().find(|(prefix, _)| agent.starts_with(prefix.as_bytes()));
     known.map(|&(_, quirks)| quirks).unwrap_or_default()
 }
+
+/// How the JSON-RPC id of every request of the bridge's own begins.
+pub const OWN_ID_PREFIX: &str = "\"mcp-bridge-";
 
 /// The codes with which the SDKs' transports refuse a request before any handler sees it.
 const TRANSPORT_ERRORS: [i32; 3] = [-32000, -32001, INVALID_REQUEST];
@@ -33,14 +47,9 @@ const TRANSPORT_ERRORS: [i32; 3] = [-32000, -32001, INVALID_REQUEST];
 const SESSION_GONE: [(u16, &[&str], &[&str]); 2] =
     [(404, &[""], &["session not found"]), (400, &["session", "not initialized"], &["session id"])];
 
-/// Whether a server refused the request with `id`, without running it, because it does not know the
-/// session.
-pub fn is_session_gone(
-    has_session: bool,
-    id: &str,
-    status: u16,
-    body: &Body,
-) -> Result<bool, Stop> {
+/// Whether a server refused a request of the bridge's, without running it, because it does not know
+/// the session.
+pub fn is_session_gone(has_session: bool, status: u16, body: &Body) -> Result<bool, Stop> {
     let row =
         SESSION_GONE.iter().find(|(own, ..)| *own == status && (has_session || status != 404));
     let Some(&(_, if_unread, if_read)) = row else { return Ok(false) };
@@ -50,7 +59,7 @@ pub fn is_session_gone(
             let message = excerpt(&response.error_message().unwrap_or_default()).to_owned();
             let is_from_transport =
                 response.error_code().is_some_and(|code| TRANSPORT_ERRORS.contains(&code));
-            match response.id.is_some_and(|own| own.raw() == id) {
+            match response.id.is_some_and(|own| own.raw().starts_with(OWN_ID_PREFIX)) {
                 false => (message, if_unread),
                 true if is_from_transport => (message, if_read),
                 true => return Ok(false),
@@ -63,4 +72,13 @@ pub fn is_session_gone(
     };
     let text = text.to_ascii_lowercase();
     Ok(words.iter().any(|words| text.contains(words)))
+}
+
+/// Whether a refusal names a request of the bridge's, which shows that the server has read it.
+pub fn was_read(refusal: &Body) -> Result<bool, Stop> {
+    let parsed = refusal.parse()?;
+    let Some(Message::Response(response)) = parsed.message() else { return Ok(false) };
+    let is_from_transport =
+        response.error_code().is_some_and(|code| TRANSPORT_ERRORS.contains(&code));
+    Ok(!is_from_transport && response.id.is_some_and(|id| id.raw().starts_with(OWN_ID_PREFIX)))
 }

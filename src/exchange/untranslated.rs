@@ -4,9 +4,18 @@ use super::parts::{Exchange, Upstream};
 use super::policy::{Approved, Passage};
 use super::runtime::body::{Body, Parsed};
 use super::runtime::stop::Stop;
-use super::tool_cache;
+use super::{era, tool_cache};
 use crate::protocol::method::Method;
 use crate::translate::envelope::Envelope;
+
+/// Policy that has held in front of a modern server must not lapse because one caller finds it legacy.
+pub fn passage_to_legacy(exchange: &Exchange) -> Passage {
+    if era::is_disputed(exchange) {
+        Passage::LegacyToFormerlyModern
+    } else {
+        Passage::LegacyToLegacy
+    }
+}
 
 pub async fn approve(
     exchange: &Exchange,

@@ -5,6 +5,7 @@ use super::runtime::platform::Platform;
 use super::runtime::worker::Runtime;
 use crate::state::eras::{self, CachedEra, CallerEra};
 use crate::state::fetches::{self, Fetches};
+use crate::state::peers::{self, CallerTraits, ServerTraits};
 use crate::state::process::Process;
 use crate::state::quota::Quota;
 use crate::state::sessions::SessionRecord;
@@ -23,6 +24,8 @@ pub fn prepare(runtime: &Runtime) {
     table(eras::CAPACITY).prepare::<CallerEra>();
     table(tools::CAPACITY).prepare::<Catalog>();
     table(fetches::CAPACITY).prepare::<Fetches>();
+    table(peers::SERVER_CAPACITY).prepare::<ServerTraits>();
+    table(peers::CALLER_CAPACITY).prepare::<CallerTraits>();
     for quota in Quota::ALL {
         quota.give_back(store, 0);
     }

@@ -12,9 +12,6 @@ use super::queue::{LIVENESS_CHECK, Message, Resume};
 use super::slot::{LIVENESS_TIMEOUT, WorkerSlot};
 use crate::config::Config;
 use crate::exchange::{LocalReply, Platform};
-use crate::protocol::error::RpcError;
-use crate::protocol::http::{self, Headers};
-use crate::protocol::jsonrpc;
 use crate::state;
 use crate::state::process::Process;
 use crate::state::workers::WorkerRecord;
@@ -128,11 +125,7 @@ impl InnerRelay {
         if !self.has_warned.replace(true) {
             self.platform.warn(pair::NO_OUTER);
         }
-        self.host().send_http_response(&LocalReply {
-            status: 500,
-            headers: Headers::default().with(http::CONTENT_TYPE, http::JSON),
-            body: jsonrpc::error(Some("null"), &RpcError::internal(pair::NO_OUTER)).into_bytes(),
-        });
+        self.host().send_http_response(&LocalReply::internal_error(pair::NO_OUTER));
         Verdict::Pause
     }
 

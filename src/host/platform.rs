@@ -23,6 +23,12 @@ impl HostPlatform {
         String::from_utf8(self.host.property(path)?).ok()
     }
 
+    /// Whether Envoy has ended the stream in order to run its request again, at another URL.
+    pub fn has_redirected_internally(&self) -> bool {
+        self.text_property(&["response", "code_details"])
+            .is_some_and(|details| details == "internal_redirect")
+    }
+
     /// Whether Envoy has failed the stream for passing its buffer limit.
     pub fn has_passed_buffer_limit(&self) -> bool {
         let details = self.text_property(&["response", "code_details"]);

@@ -31,7 +31,8 @@ pub enum RequestWriter {
 pub struct HeldRequest {
     /// What is left of the `content-length`.
     unread: Option<u64>,
-    has_ended: bool,
+    /// The `content-length` has been reached, and the request's end has not come yet.
+    is_about_to_end: bool,
     /// The last chunk was paused on, so any callback can write the body.
     has_buffer: bool,
 }
@@ -43,8 +44,12 @@ pub struct Forward {
 }
 
 impl RequestWriter {
-    pub fn held(content_length: Option<u64>, has_ended: bool) -> Self {
-        Self::Held(HeldRequest { unread: content_length, has_ended, has_buffer: false })
+    pub fn held(content_length: Option<u64>) -> Self {
+        Self::Held(HeldRequest {
+            unread: content_length,
+            is_about_to_end: false,
+            has_buffer: false,
+        })
     }
 
     pub fn is_held(&self) -> bool {
@@ -58,14 +63,14 @@ impl RequestWriter {
     pub fn count_chunk(&mut self, size: usize, end: bool) -> bool {
         let Self::Held(held) = self else { return end };
         held.unread = held.unread.map(|unread| unread.saturating_sub(size as u64));
-        held.has_ended = end;
+        held.is_about_to_end = !end && held.unread == Some(0);
         end || held.unread == Some(0)
     }
 
     /// Envoy closes an HTTP/1.1 connection whose request it answers before the end, so a reply waits
     /// for an end that is about to come.
     pub fn is_about_to_end(&self) -> bool {
-        matches!(self, Self::Held(HeldRequest { unread: Some(0), has_ended: false, .. }))
+        matches!(self, Self::Held(HeldRequest { is_about_to_end: true, .. }))
     }
 
     /// For a frame that the exchange has not forwarded the request at.

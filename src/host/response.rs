@@ -170,6 +170,10 @@ impl ResponseWriter {
         !matches!(self.state, State::Passing)
     }
 
+    pub fn has_made_last_write(&self) -> bool {
+        self.is_kept_open && self.server == ServerProgress::Ended && !self.is_watched()
+    }
+
     pub fn is_relayed(&self) -> bool {
         self.is_relayed
     }
@@ -342,7 +346,8 @@ impl ResponseWriter {
             self.leave(Operation::Reset, operations);
             return Verdict::Pause;
         }
-        if is_complete && (can_write || frame.is_some()) {
+        // Once a paused stream has been resumed, only resuming it again sends Envoy's buffer.
+        if is_complete && frame.is_some() != self.buffer_room.is_some() {
             if can_write {
                 operations.push(Operation::ReplaceBody(Response, outbox.take(usize::MAX)));
             }

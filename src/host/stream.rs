@@ -34,6 +34,7 @@ pub struct Stream {
     operations: Vec<Operation>,
     /// A chunk has been paused on, so Envoy's buffer limit may be what ends the stream.
     pub has_buffered: bool,
+    pub awaits_translated_response: bool,
 }
 
 impl Stream {
@@ -43,7 +44,7 @@ impl Stream {
                 let owes_instruction = pair::always_has_instruction(head);
                 RequestWriter::HeldByInner { target, inner: None, owes_instruction }
             }
-            _ => RequestWriter::held(head.content_length(), !has_body),
+            _ => RequestWriter::held(head.content_length()),
         };
         Self {
             request,
@@ -53,6 +54,7 @@ impl Stream {
             reply: None,
             operations: Vec::new(),
             has_buffered: false,
+            awaits_translated_response: false,
         }
     }
 
@@ -83,6 +85,7 @@ impl Stream {
             }
             (Direction::Response, _) if !self.response.is_watched() => None,
             (Direction::Response, Frame::Head { .. }) => {
+                self.awaits_translated_response = false;
                 self.response.note_frame(frame);
                 Some(Event::ResponseHead {
                     headers: host.headers(HeaderMap::Stream(direction)),
@@ -100,7 +103,8 @@ impl Stream {
     pub fn apply(&mut self, action: StreamAction) {
         let (response, operations) = (&mut self.response, &mut self.operations);
         match action {
-            StreamAction::Forward { edits, body, watch } => {
+            StreamAction::Forward { edits, body, watch, is_translated } => {
+                self.awaits_translated_response = is_translated;
                 if watch {
                     let request = &self.request;
                     response

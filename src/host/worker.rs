@@ -17,7 +17,9 @@ use super::slot::{LIVENESS_TIMEOUT, WorkerSlot};
 use super::stream::{self, Callback, FlagCheck, Stream};
 use super::timers::Timers;
 use crate::config::{Config, Role};
-use crate::exchange::{self, Action, Callout, CalloutId, Event, Platform, Runtime, Signal, Task};
+use crate::exchange::{
+    self, Action, Callout, CalloutId, Event, LocalReply, Platform, Runtime, Signal, Task,
+};
 use crate::protocol::http;
 use crate::state::process::Process;
 use crate::state::{self, Address, Key, Millis};
@@ -32,6 +34,8 @@ const GAUGE_DELAY: Millis = 100;
 const USUAL_BUFFER_LIMIT: usize = 16_000;
 
 const BUFFER_LIMIT_ADVICE: &str = "Envoy ended a stream that passed its buffer limit. Raise per_connection_buffer_limit_bytes, the HTTP/2 stream window, or the max_request_bytes of an ext_authz or buffer filter; or load the bridge in paired mode";
+
+const INTERNAL_REDIRECT: &str = "mcp-bridge cannot follow a redirect of a request that it has translated: remove the route's internal_redirect_policy, or route to the URL that the server redirects to";
 
 pub struct Worker {
     /// By stream context. It is first, so that exchanges give back what they hold before the slot.
@@ -53,6 +57,8 @@ pub struct Worker {
     /// A body callback has come while the head was held, so the filter is loaded as it must be.
     has_flag: Cell<bool>,
     was_last_request_mcp: Cell<bool>,
+    /// A translated request has just been redirected, and the next stream is that request again.
+    expects_redirected_request: Cell<bool>,
     is_shutting_down: Cell<bool>,
 }
 
@@ -92,6 +98,7 @@ impl Worker {
             assumed_buffer_limit: Cell::new(USUAL_BUFFER_LIMIT),
             has_flag: Cell::new(false),
             was_last_request_mcp: Cell::new(false),
+            expects_redirected_request: Cell::new(false),
             is_shutting_down: Cell::new(false),
         };
         exchange::prepare(&worker.runtime);
@@ -118,6 +125,9 @@ impl Worker {
 
     pub fn on_frame(&self, context: u32, direction: Direction, frame: Frame) -> Verdict {
         if let (Direction::Request, Frame::Head { end }) = (direction, frame) {
+            if self.expects_redirected_request.replace(false) && self.refuse_if_redirected() {
+                return Verdict::Pause;
+            }
             self.admit(context, !end);
         }
         self.run(context, Callback::Stream(direction, frame), |running| {
@@ -263,14 +273,31 @@ impl Worker {
     fn close(&self, running: &mut Running) -> Option<Event> {
         let stream = running.stream.take()?;
         let was_cut_short = stream.has_buffered && self.check_buffer_limit(&running.task);
+        if was_cut_short && stream.response.has_made_last_write() {
+            self.assumed_buffer_limit.set(MIN_BUFFER_LIMIT);
+        }
+        if stream.awaits_translated_response && self.platform.has_redirected_internally() {
+            self.expects_redirected_request.set(true);
+            running.task.report_refusal("internal_redirect", INTERNAL_REDIRECT);
+        }
         Some(Event::Closed { was_cut_short })
+    }
+
+    /// Its exchange ended with the first stream, so nothing could translate its response.
+    fn refuse_if_redirected(&self) -> bool {
+        let original_url =
+            self.host().header(HeaderMap::Stream(Direction::Request), "x-envoy-original-url");
+        let is_redirected = original_url.is_some_and(|url| !url.is_empty());
+        if is_redirected {
+            self.host().send_http_response(&LocalReply::internal_error(INTERNAL_REDIRECT));
+        }
+        is_redirected
     }
 
     /// Says whether Envoy has failed the stream for its buffer limit, and if so tells the operator.
     fn check_buffer_limit(&self, task: &Task) -> bool {
         let has_passed = self.platform.has_passed_buffer_limit();
         if has_passed {
-            self.assumed_buffer_limit.set(MIN_BUFFER_LIMIT);
             task.report_refusal("buffer_limit", BUFFER_LIMIT_ADVICE);
         }
         has_passed

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
-use serde::{Deserialize, Serialize};
 
 use super::json::{Json, Text};
 use super::{http, schema};
@@ -14,23 +13,21 @@ const KEYWORD: &str = "x-mcp-header";
 /// Envoy allows a request 100 headers by default.
 const MAX_ANNOTATIONS: usize = 64;
 
-/// Each annotation keeps its own copy of its path.
+/// Each annotation keeps its own copy of its path, so paths are bounded to bound the memory.
 const MAX_PATH_DEPTH: usize = 16;
 pub const MAX_PATH_BYTES: usize = 256;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Annotation {
     /// What follows `mcp-param-`, in lower case.
     pub name: String,
     /// The chain of property names that leads to the argument.
     pub path: Vec<String>,
-    /// The tool cache stores it as an extension.
-    #[serde(skip)]
     pub argument_type: ArgumentType,
 }
 
 /// Some servers convert an argument to its declared type after they have compared its header.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ArgumentType {
     /// A string, or a choice of types: nothing is converted.
     #[default]
@@ -56,7 +53,7 @@ impl ArgumentType {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidAnnotation {
     #[error("an x-mcp-header value is not an HTTP token")]
     NotAToken,
@@ -76,7 +73,7 @@ pub enum InvalidAnnotation {
 
 pub type Annotations = Result<Vec<Annotation>, InvalidAnnotation>;
 
-/// A quick test that is false for nearly all JSON without annotations, and never for JSON with one.
+/// A quick search of the text. It may report an annotation that is not there, but never misses one.
 pub fn may_hold_any(json: Json<'_>) -> bool {
     static NEEDLES: LazyLock<[Finder<'_>; 2]> =
         LazyLock::new(|| [KEYWORD, "\\u00"].map(Finder::new));
@@ -90,7 +87,7 @@ pub fn of_input_schema(input_schema: Json<'_>) -> Annotations {
     Ok(survey(input_schema, Some(Vec::new()))?.unwrap_or_default())
 }
 
-/// The verdict of [`of_input_schema`], without a copy of each path.
+/// Fails where [`of_input_schema`] would, but does not collect the annotations.
 pub fn validate(input_schema: Json<'_>) -> Result<(), InvalidAnnotation> {
     survey(input_schema, None).map(drop)
 }
@@ -107,15 +104,15 @@ fn survey(
 }
 
 struct Survey<'a> {
-    /// The properties that lead to the schema in hand.
+    /// The properties that lead to the schema that is being visited.
     path: Vec<Text<'a>>,
-    /// The names so far, each after a checksum that is the same in any letter case.
+    /// The names found so far. A checksum that ignores letter case makes them quick to compare.
     names: Vec<(u32, Cow<'a, str>)>,
     kept: Option<Vec<Annotation>>,
 }
 
 impl<'a> Survey<'a> {
-    /// A schema is reachable below no keyword but `properties`.
+    /// A schema is reachable if only `properties` keywords lead to it from the root.
     fn visit(&mut self, schema: Json<'a>, is_reachable: bool) -> Result<(), InvalidAnnotation> {
         let mut argument_type = None;
         for keyword in schema.members() {

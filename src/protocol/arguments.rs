@@ -44,7 +44,7 @@ fn arguments_of<'a>(request: &Request<'a>) -> Result<Option<Json<'a>>, RpcError>
     }
 }
 
-/// The way to one annotation's argument.
+/// The state of the search for one annotation's argument.
 struct Search<'s, 'a> {
     number: usize,
     /// What is left of the path, and the hash of its first key.
@@ -68,7 +68,7 @@ impl<'s> Search<'s, '_> {
     }
 }
 
-/// Takes to their ends searches that have all come to the same value.
+/// Follows the rest of each search's path. All of `searches` must have reached the same value.
 fn follow(searches: &mut [Search<'_, '_>]) {
     let Some(value) = searches.first().and_then(|search| search.value) else { return };
     let mut integer = None;
@@ -93,9 +93,10 @@ fn follow(searches: &mut [Search<'_, '_>]) {
     }
 }
 
-/// Of the sorted searches that want one key, the first gets what `object` has of it.
+/// Looks up each search's next key in `object`. `searches` is sorted, and where several want the
+/// same key only the first is given the result.
 fn find_keys<'a>(object: Json<'a>, searches: &mut [Search<'_, 'a>]) {
-    // Most keys are ruled out by the top of their hash, with no search.
+    // A bit set of the wanted hashes rules out most keys without a binary search.
     let mut wanted = [0_u64; 64];
     let place = |hash: u64| ((hash >> 58) as usize, 1 << (hash >> 52 & 63));
     for (word, bit) in searches.iter().map(|search| place(search.hash)) {

@@ -4,18 +4,18 @@ use super::error::RpcError;
 use super::json::Json;
 use super::jsonrpc::{Message, Request};
 
-/// Each message of a batch can wake every worker.
+/// Each message may have to be sent to every worker, so their number is bounded.
 pub const MAX_MESSAGES: usize = 100;
 
 pub struct Batch<'a> {
     root: Json<'a>,
-    /// The one message that the POST's headers can speak for.
+    /// The message that `Mcp-Method` and the other mirror headers describe.
     pub request: Option<Request<'a>>,
     pub len: usize,
 }
 
 impl<'a> Batch<'a> {
-    /// Every message must be valid, and only one may be more than a notification or a response.
+    /// Every message must be valid. All but one must be notifications or responses.
     pub fn parse(root: Json<'a>) -> Result<Self, RpcError> {
         if !root.is_array() {
             let request = match Message::parse(root)? {
@@ -53,7 +53,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// A server may run `tools/call` even without an id, so that does not count.
+/// A server may run `tools/call` even without an id, so the method must be a notification's too.
 fn is_notification(request: &Request<'_>) -> bool {
     request.id.is_none() && request.method_name.starts_with("notifications/")
 }

@@ -1,7 +1,7 @@
 //! JSON-RPC errors and the codes that MCP gives meaning to.
 
 use super::json::{self, Pieces, Repeated, SyntaxError};
-use super::revision::Revision;
+use super::revision;
 
 pub const PARSE_ERROR: i32 = -32700;
 pub const INVALID_REQUEST: i32 = -32600;
@@ -47,9 +47,9 @@ impl RpcError {
 
     /// What a modern server says of a version that it does not speak.
     pub fn unsupported_version(requested: &str) -> Self {
-        let (supported, requested) = (Revision::MODERN.as_str(), json::quote(excerpt(requested)));
+        let (supported, requested) = (revision::modern_versions(), json::quote(excerpt(requested)));
         Self {
-            data: Some(format!(r#"{{"supported":["{supported}"],"requested":{requested}}}"#)),
+            data: Some(format!(r#"{{"supported":{supported},"requested":{requested}}}"#)),
             ..Self::new(UNSUPPORTED_VERSION, "Unsupported protocol version")
         }
     }

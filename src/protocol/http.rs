@@ -1,9 +1,9 @@
-//! HTTP headers, and the few rules of HTTP that the transport leans on.
+//! HTTP headers, and the few rules of HTTP that the transport depends on.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use mediatype::{MediaType, MediaTypeList, Name, Value, names};
 
 pub const METHOD: &str = ":method";
 pub const PATH: &str = ":path";
@@ -33,23 +33,6 @@ pub struct Headers {
     values: Vec<u8>,
     /// The length of each header's name and value.
     lengths: Vec<(usize, usize)>,
-}
-
-/// As pairs, so that the layout in memory is no part of a format and no decoded length can lie.
-impl Serialize for Headers {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.iter().collect::<Vec<_>>().serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Headers {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut headers = Self::default();
-        for (name, value) in Vec::<(&str, &[u8])>::deserialize(deserializer)? {
-            headers.add(name, value);
-        }
-        Ok(headers)
-    }
 }
 
 /// Sets a header or, with no value, removes it.
@@ -146,12 +129,30 @@ impl Headers {
         })
     }
 
+    /// The edits that turn these headers into `wanted`. A repeated header is joined into one.
+    pub fn edits_towards(&self, wanted: &Self) -> Vec<HeaderEdit> {
+        let mut edits: Vec<HeaderEdit> = Vec::new();
+        for (name, _) in self.iter().chain(wanted.iter()) {
+            if !self.all(name).eq(wanted.all(name))
+                && edits.iter().all(|(edited, _)| edited != name)
+            {
+                let separator = if name == "cookie" { "; " } else { ", " };
+                let values: Vec<_> = wanted.all(name).map(String::from_utf8_lossy).collect();
+                edits.push((
+                    name.to_owned().into(),
+                    wanted.has(name).then(|| values.join(separator).into()),
+                ));
+            }
+        }
+        edits
+    }
+
     /// Whether `edit` would change anything.
     pub fn differs(&self, (name, value): &HeaderEdit) -> bool {
         !self.all(name).eq(value.as_deref().map(str::as_bytes))
     }
 
-    /// Less what describes one message or one hop, and so must not be copied to another.
+    /// The headers that may be copied to another message: see [`is_framing`].
     pub fn without_framing(&self) -> Self {
         self.filtered(|name| !is_framing(name))
     }
@@ -168,8 +169,11 @@ impl Headers {
         self.text(CONTENT_LENGTH)?.parse().ok()
     }
 
+    /// The parameters are not read, so a malformed one does not hide the type.
     pub fn has_media_type(&self, media_type: &str) -> bool {
-        self.get(CONTENT_TYPE).is_some_and(|value| is_media_type(value, media_type))
+        let essence =
+            self.get(CONTENT_TYPE).and_then(|value| value.split(|&byte| byte == b';').next());
+        essence.is_some_and(|own| own.trim_ascii().eq_ignore_ascii_case(media_type.as_bytes()))
     }
 
     pub fn is_compressed(&self) -> bool {
@@ -177,40 +181,42 @@ impl Headers {
             .any(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case(b"identity"))
     }
 
-    /// Whether the body's bytes are its text: not compressed, and in no charset but UTF-8.
+    /// Whether the body is uncompressed UTF-8. Servers differ in how they read a Content-Type that
+    /// is malformed or names two charsets, so neither counts.
     pub fn is_plain_utf8(&self) -> bool {
-        let is_other_charset = |parameter: &[u8]| {
-            let parameter: Vec<u8> = parameter
-                .iter()
-                .filter(|byte| !b" \t\"".contains(byte))
-                .map(u8::to_ascii_lowercase)
-                .collect();
-            parameter.starts_with(b"charset")
-                && !matches!(&*parameter, b"charset=utf-8" | b"charset=utf8")
+        let is_utf8 = |value: &[u8]| {
+            let parsed = str::from_utf8(value).ok().and_then(|text| MediaType::parse(text).ok());
+            parsed.is_some_and(|parsed| !parsed.params.iter().any(may_name_other_charset))
         };
+        // Most clients send the bare type, which needs no parsing.
         !self.is_compressed()
-            && !self
-                .all(CONTENT_TYPE)
-                .flat_map(|value| value.split(|&byte| byte == b';'))
-                .any(is_other_charset)
+            && self.all(CONTENT_TYPE).all(|value| value == JSON.as_bytes() || is_utf8(value))
     }
 
-    /// Only a client that names the type is sent a stream: `*/*` is what plain HTTP tools say.
+    /// Only a client that names the type is sent a stream, since plain HTTP tools send `*/*`.
     pub fn accepts_event_stream(&self) -> bool {
-        let is_zero_weight = |parameter: &[u8]| match parameter.trim_ascii() {
-            [b'q' | b'Q', b'=', weight @ ..] => weight.iter().all(|byte| b"0.".contains(byte)),
-            _ => false,
+        let is_zero_weight = |(name, value): &(Name<'_>, Value<'_>)| {
+            *name == "q" && value.as_str().bytes().all(|byte| b"0.".contains(&byte))
         };
-        self.all(ACCEPT).flat_map(|value| value.split(|&byte| byte == b',')).any(|range| {
-            is_media_type(range, EVENT_STREAM)
-                && !range.split(|&byte| byte == b';').any(is_zero_weight)
+        let is_stream = |range: MediaType<'_>| {
+            (range.ty, range.subty, range.suffix) == (names::TEXT, names::EVENT_STREAM, None)
+                && !range.params.iter().any(is_zero_weight)
+        };
+        self.all(ACCEPT).any(|value| {
+            value == JSON_OR_EVENT_STREAM.as_bytes()
+                || MediaTypeList::new(&String::from_utf8_lossy(value)).flatten().any(is_stream)
         })
     }
 }
 
-fn is_media_type(value: &[u8], media_type: &str) -> bool {
-    let essence = value.split(|&byte| byte == b';').next().unwrap_or_default();
-    essence.trim_ascii().eq_ignore_ascii_case(media_type.as_bytes())
+/// Some parsers also take `charset*` (RFC 2231), or find a parameter inside another's quotes.
+fn may_name_other_charset((name, value): &(Name<'_>, Value<'_>)) -> bool {
+    let value = value.as_str().trim_matches('"');
+    if *name == names::CHARSET {
+        !value.eq_ignore_ascii_case("utf-8") && !value.eq_ignore_ascii_case("utf8")
+    } else {
+        name.as_str().contains('*') || value.contains('=')
+    }
 }
 
 /// Whether a header describes one message or one hop, and so must not be copied to another.

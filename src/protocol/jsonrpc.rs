@@ -93,12 +93,12 @@ impl Response<'_> {
         self.outcome.err()?.get("message")?.as_str()
     }
 
-    /// Whether this answers the request with `id`. An error may name no request.
+    /// Whether this answers the request with `id`. An error with no id counts too.
     pub fn answers(&self, id: &str) -> bool {
         match present(self.id) {
             None => self.outcome.is_err(),
             Some(own) if own.raw() == id => true,
-            // No spelling of an id is more than six times as long as another.
+            // Escapes make an id at most six times as long, so a longer one cannot be equal.
             Some(own) if own.is_string() && own.raw().len() > 6 * id.len() => false,
             // A JavaScript server rounds a 64-bit id.
             Some(own) if own.is_number() => own.as_f64() == id.parse().ok(),

@@ -1,7 +1,5 @@
 //! The fields that 2026-07-28 added to every message.
 
-use serde::{Deserialize, Serialize};
-
 use super::json::Json;
 
 pub const META: &str = "_meta";
@@ -26,11 +24,11 @@ pub const INPUT_RESPONSES: &str = "inputResponses";
 pub const REQUEST_STATE: &str = "requestState";
 pub const RETRY_FIELDS: [&str; 2] = [INPUT_RESPONSES, REQUEST_STATE];
 
-/// Not the `tasks` capability of 2025-11-25, so the bridge declares neither.
+/// It is not compatible with the `tasks` capability of 2025-11-25, so the bridge passes on neither.
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// A position in [`LogLevel::NAMES`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LogLevel(usize);
 
 impl LogLevel {
@@ -40,6 +38,10 @@ impl LogLevel {
 
     pub fn parse(level: Json<'_>) -> Option<Self> {
         level.position_in(&Self::NAMES).map(Self)
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::NAMES.iter().position(|&own| own == name).map(Self)
     }
 
     pub fn as_str(self) -> &'static str {

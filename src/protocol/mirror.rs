@@ -19,7 +19,7 @@ pub const PARAM_PREFIX: &str = "mcp-param-";
 const SENTINEL_PREFIX: &str = "=?base64?";
 const SENTINEL_SUFFIX: &str = "?=";
 
-/// Even in Base64 it fits Envoy's default 60 KiB for all of a request's headers.
+/// A value of this size, even in Base64, fits Envoy's default 60 KiB for all of a request's headers.
 const MAX_VALUE_BYTES: usize = 32 * 1024;
 
 pub fn is_mirror(name: &str) -> bool {
@@ -143,7 +143,7 @@ impl<'a> Mirror<'a> {
         }
     }
 
-    /// As a modern server checks: no header may be missing either.
+    /// As [`Self::check`], and no header may be missing, which is what a modern server demands.
     pub fn require(&self, headers: &Headers) -> Result<(), RpcError> {
         match self.0.iter().find(|own| own.value.is_some() && !headers.has(&own.header)) {
             Some(missing) => Err(mismatch(&missing.header, "is missing")),

@@ -3,6 +3,7 @@
 pub mod annotations;
 pub mod arguments;
 pub mod batch;
+pub mod cookies;
 pub mod error;
 pub mod http;
 pub mod json;

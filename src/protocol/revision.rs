@@ -1,15 +1,56 @@
 //! The revisions of MCP and what each supports.
 
-use serde::{Deserialize, Serialize};
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProtocolEra {
+    /// A session starts with `initialize`.
+    Legacy,
+    /// Each request names its own revision.
+    Modern,
+}
 
-/// Session ids store the position of a variant: add new ones at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Revision {
-    V2024_11_05,
-    V2025_03_26,
-    V2025_06_18,
-    V2025_11_25,
-    V2026_07_28,
+macro_rules! revisions {
+    (
+        Legacy { $($legacy:ident = $legacy_name:literal,)* }
+        Modern { $($modern:ident = $modern_name:literal,)* }
+    ) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Revision {
+            $($legacy,)*
+            $($modern,)*
+        }
+
+        impl Revision {
+            pub const LEGACY: [Self; [$($legacy_name),*].len()] = [$(Self::$legacy),*];
+            const ALL_MODERN: [Self; [$($modern_name),*].len()] = [$(Self::$modern),*];
+
+            pub fn era(self) -> ProtocolEra {
+                match self {
+                    $(Self::$legacy => ProtocolEra::Legacy,)*
+                    $(Self::$modern => ProtocolEra::Modern,)*
+                }
+            }
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$legacy => $legacy_name,)*
+                    $(Self::$modern => $modern_name,)*
+                }
+            }
+        }
+    };
+}
+
+// From the oldest to the newest.
+revisions! {
+    Legacy {
+        V2024_11_05 = "2024-11-05",
+        V2025_03_26 = "2025-03-26",
+        V2025_06_18 = "2025-06-18",
+        V2025_11_25 = "2025-11-25",
+    }
+    Modern {
+        V2026_07_28 = "2026-07-28",
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -32,35 +73,27 @@ pub enum Feature {
 }
 
 impl Revision {
-    pub const LEGACY: [Self; 4] =
-        [Self::V2024_11_05, Self::V2025_03_26, Self::V2025_06_18, Self::V2025_11_25];
-    pub const NEWEST_LEGACY: Self = Self::V2025_11_25;
-    pub const MODERN: Self = Self::V2026_07_28;
+    pub const NEWEST_LEGACY: Self = {
+        let [.., newest] = Self::LEGACY;
+        newest
+    };
+    pub const NEWEST_MODERN: Self = {
+        let [.., newest] = Self::ALL_MODERN;
+        newest
+    };
     /// What the specification assumes of a request that names no revision.
     pub const UNSTATED: Self = Self::V2025_03_26;
 
-    pub const NEWEST_MODERN: Self = Self::V2026_07_28;
-
     pub fn is_modern(self) -> bool {
-        self > Self::NEWEST_LEGACY
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::V2024_11_05 => "2024-11-05",
-            Self::V2025_03_26 => "2025-03-26",
-            Self::V2025_06_18 => "2025-06-18",
-            Self::V2025_11_25 => "2025-11-25",
-            Self::V2026_07_28 => "2026-07-28",
-        }
+        self.era() == ProtocolEra::Modern
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        Self::LEGACY.into_iter().chain([Self::MODERN]).find(|known| known.as_str() == text)
+        Self::LEGACY.into_iter().chain(Self::ALL_MODERN).find(|known| known.as_str() == text)
     }
 
     pub fn parse_legacy(text: &str) -> Option<Self> {
-        Self::parse(text).filter(|&revision| revision != Self::MODERN)
+        Self::parse(text).filter(|revision| !revision.is_modern())
     }
 
     pub fn supports(self, feature: Feature) -> bool {
@@ -79,5 +112,10 @@ impl Revision {
 pub fn is_legacy_version(text: &str) -> bool {
     let is_date =
         text.len() == 10 && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
-    is_date && text < Revision::MODERN.as_str()
+    is_date && Revision::ALL_MODERN.iter().all(|modern| text < modern.as_str())
+}
+
+/// The modern revisions that the bridge speaks, as a JSON array.
+pub fn modern_versions() -> String {
+    ["[\"", &Revision::ALL_MODERN.map(Revision::as_str).join("\",\""), "\"]"].concat()
 }

@@ -16,13 +16,13 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 const MAX_SEARCHED_BYTES: usize = 64 * 1024;
 
 pub enum Spelling {
-    /// With this edit, if any, the header is canonical for whatever the server finds it to match.
+    /// The header can stand for only one value. The edit, if any, makes its spelling canonical.
     Certain(Option<HeaderEdit>),
     /// The server may match this text with a value whose canonical header is another.
     Doubtful(String),
 }
 
-/// Of a repeated header the first stands, and the server compares that.
+/// A repeated header is reduced to its first value, which the server then compares with the body.
 pub fn of(headers: &Headers, name: &str) -> Result<Spelling, RpcError> {
     let sent = headers.get(name).unwrap_or_default();
     let text = match name {
@@ -48,7 +48,8 @@ fn may_be_odd_number(text: &str) -> bool {
         && !mirror::is_canonical_integer(text)
 }
 
-/// Whether a server could match a doubtful header with something else in `request` than that text.
+/// Whether a server could accept the doubtful header `text` for a value in `request` whose
+/// canonical header is different, such as `42.0` for the integer 42.
 pub fn may_misstate(text: &str, request: &Request<'_>) -> bool {
     if text.starts_with(BYTE_ORDER_MARK) {
         return true;

@@ -115,7 +115,8 @@ pub fn write_event(stream: &mut String, name: &str, data: &str) {
 
 pub fn write_message(stream: &mut String, message: &str) {
     const MAX_LINES: usize = 65_536;
-    // A field for each line could make the event seven times the message. To JSON, it is all space.
+    // A field for each line could make the event seven times as large as the message. In JSON a
+    // line break is only white space, so it can be replaced.
     if memchr::memchr2_iter(b'\n', b'\r', message.as_bytes()).nth(MAX_LINES).is_some() {
         let unbroken = |byte| if byte == b'\n' || byte == b'\r' { b' ' } else { byte };
         let line = String::from_utf8(message.bytes().map(unbroken).collect()).unwrap_or_default();

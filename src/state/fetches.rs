@@ -17,7 +17,8 @@ pub struct Fetches {
     pub running_until: Millis,
     /// When the whole burst will be available again.
     rested_at: Millis,
-    pub has_failed: bool,
+    /// The status of the last fetch if it failed, or zero if no response came.
+    pub failure: Option<u16>,
     /// On a server's entry: its list differs by caller, so nobody gains by waiting for another's.
     pub is_private: bool,
 }

@@ -1,10 +1,13 @@
 //! What workers share: bounded tables over a key-value store.
 //!
 //! Values are `postcard` encodings, so the fields of a stored type and their order are its format.
-//! A change to one needs a new [`FORMAT`] and a migration from the old keys.
+//! A change to one needs a new [`FORMAT`] and a migration from the old keys. Types from the lower
+//! layers are stored only through [`format1`].
 
 pub mod eras;
 pub mod fetches;
+pub mod format1;
+pub mod peers;
 pub mod process;
 pub mod quota;
 pub mod session_id;
@@ -67,7 +70,7 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
 
 /// Decodes a value and the extension that may follow it. Release 0.1.0 ignores an extension, and
 /// drops it when it writes the value again.
-fn decode_extended<T: DeserializeOwned, E: DeserializeOwned>(
+pub fn decode_extended<T: DeserializeOwned, E: DeserializeOwned>(
     bytes: &[u8],
 ) -> Option<(T, Option<E>)> {
     let (value, rest) = postcard::take_from_bytes(bytes).ok()?;

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use super::{Key, decode, encode};
+use super::{Key, decode, encode, format1};
 use crate::protocol::json::Document;
 use crate::protocol::listen::Offers;
 use crate::protocol::revision::Revision;
@@ -22,10 +22,13 @@ pub const DECLARATION_BYTES: usize = 700;
 /// What the handshake settled.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Negotiated {
+    #[serde(with = "format1::Revision")]
     pub revision: Revision,
     /// The notifications that the client was promised.
+    #[serde(with = "format1::Offers")]
     pub offers: Offers,
     pub origin: Option<AcceptedOrigin>,
+    #[serde(with = "format1::Declaration")]
     pub client: Declaration,
 }
 
@@ -52,7 +55,7 @@ impl Negotiated {
     pub fn is_well_formed(&self) -> bool {
         let is_object =
             |text: &str| text.starts_with('{') && Document::parse(text.as_bytes()).is_ok();
-        self.revision != Revision::MODERN
+        !self.revision.is_modern()
             && (self.client.client_info.is_empty() || is_object(&self.client.client_info))
             && is_object(&self.client.capabilities(true))
     }

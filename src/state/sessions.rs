@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::session_id::Negotiated;
 use super::table::Value;
-use super::{Address, Millis};
+use super::{Address, Millis, format1};
 use crate::protocol::meta::LogLevel;
 
 /// The room in a record for what the client declared.
@@ -17,6 +17,7 @@ pub const SUBSCRIPTION_BYTES: usize = 16 * 1024;
 pub struct SessionRecord {
     pub negotiated: Negotiated,
     pub deleted: bool,
+    #[serde(with = "format1::log_level")]
     pub log_level: Option<LogLevel>,
     pub stream: GetStream,
     pub subscriptions: Vec<Subscription>,

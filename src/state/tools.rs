@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::format1::{decode_tool_facts, encode_tool_facts};
 use super::table::Value;
 use super::{Millis, decode_extended, encode};
-use crate::protocol::annotations::ArgumentType;
 use crate::translate::tools::ToolFacts;
 
 pub const CAPACITY: usize = 1024;
@@ -53,7 +53,7 @@ impl Catalog {
     /// `None` if the list must be fetched to know.
     pub fn facts(&self, tool: &str) -> Option<ToolFacts> {
         match self.iter().find(|(name, _)| *name == tool.as_bytes()) {
-            Some((_, facts)) => decode_facts(facts),
+            Some((_, facts)) => decode_tool_facts(facts),
             None => self.complete.then(ToolFacts::default),
         }
     }
@@ -71,7 +71,7 @@ impl Catalog {
         let plain = ToolFacts::default();
         let fresh = tools.iter().filter(|(_, facts)| !self.complete || *facts != plain);
         let fresh: Vec<_> =
-            fresh.map(|(name, facts)| (name.as_bytes(), encode_facts(facts))).collect();
+            fresh.map(|(name, facts)| (name.as_bytes(), encode_tool_facts(facts))).collect();
         let mut replaced = HashSet::new();
         if !self.entries.is_empty() {
             replaced.extend(tools.iter().map(|(name, _)| name.as_bytes()));
@@ -103,26 +103,6 @@ impl Catalog {
             Some(entry)
         })
     }
-}
-
-/// The arguments' types follow the facts as an extension, where there are any.
-fn encode_facts(facts: &ToolFacts) -> Vec<u8> {
-    let types: Vec<_> = facts.annotations.iter().flatten().map(|each| each.argument_type).collect();
-    if types.iter().all(|&each| each == ArgumentType::Any) {
-        encode(facts)
-    } else {
-        encode(&(facts, types))
-    }
-}
-
-fn decode_facts(bytes: &[u8]) -> Option<ToolFacts> {
-    let (mut facts, types) = decode_extended::<ToolFacts, Vec<ArgumentType>>(bytes)?;
-    for (annotation, argument_type) in
-        facts.annotations.iter_mut().flatten().zip(types.unwrap_or_default())
-    {
-        annotation.argument_type = argument_type;
-    }
-    Some(facts)
 }
 
 impl Value for Catalog {

@@ -29,6 +29,7 @@ pub struct UpstreamRecord {
     pub server_info: String,
     /// The result of `server/discover`.
     pub discovered: String,
+    #[serde(with = "super::format1::Offers")]
     pub offers: Offers,
     /// The server can log, and has not been told to yet.
     pub needs_log_level: bool,
@@ -36,9 +37,23 @@ pub struct UpstreamRecord {
     pub has_listener: bool,
     pub requests_in_flight: usize,
     pub last_used: Millis,
-    /// Where any VM can send the session's DELETE.
+    /// It is stored as an extension, so a session that release 0.1.0 has written has none.
     #[serde(skip)]
-    pub target: Option<CalloutTarget>,
+    pub location: Option<Location>,
+}
+
+/// Where a session lives. It lets any VM send the session's DELETE.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    /// The name of the server's settings.
+    pub server: String,
+    pub target: CalloutTarget,
+    /// What the server or a balancer has set, in the form of a `Cookie` header.
+    pub cookies: String,
+    /// A balancer has set a cookie, so the session is on one replica of several.
+    pub is_replicated: bool,
+    /// A digest of the address of the client that opened it.
+    pub opened_from: [u8; 8],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,15 +89,15 @@ impl Value for UpstreamEntry {
 
     fn to_bytes(&self) -> Vec<u8> {
         match self {
-            Self::Open(record) if record.target.is_some() => encode(&(self, &record.target)),
+            Self::Open(record) if record.location.is_some() => encode(&(self, &record.location)),
             _ => encode(self),
         }
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (mut entry, target) = decode_extended(bytes)?;
+        let (mut entry, location) = decode_extended(bytes)?;
         if let Self::Open(record) = &mut entry {
-            record.target = target.flatten();
+            record.location = location.flatten();
         }
         Some(entry)
     }

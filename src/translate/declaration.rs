@@ -2,15 +2,12 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
-
 use crate::protocol::error::excerpt;
 use crate::protocol::json::{self, Json, Member, Pieces};
 use crate::protocol::meta::TASKS_EXTENSION;
 use crate::protocol::revision::{Feature, Revision};
 
-/// Session ids and records store this: its fields and their order are part of their format.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Declaration {
     /// A JSON object, or empty.
     pub client_info: String,
@@ -20,18 +17,27 @@ pub struct Declaration {
 }
 
 /// The requests that a client can answer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Inputs {
     pub roots: bool,
-    /// With `context`, with `tools`.
-    pub sampling: Option<[bool; 2]>,
-    /// With `form`, with `url`. Neither means form.
-    pub elicitation: Option<[bool; 2]>,
+    pub sampling: Option<Sampling>,
+    pub elicitation: Option<Elicitation>,
 }
 
-const SAMPLING_OPTIONS: [&str; 2] = ["context", "tools"];
-const ELICITATION_OPTIONS: [&str; 2] = ["form", "url"];
-/// The first three are the [`Inputs`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sampling {
+    pub context: bool,
+    pub tools: bool,
+}
+
+/// A client that declares neither mode supports forms.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Elicitation {
+    pub form: bool,
+    pub url: bool,
+}
+
+/// Capabilities that are not passed on as they came. The first three become the [`Inputs`].
 const NOT_PASSED: [&str; 4] = ["roots", "sampling", "elicitation", "tasks"];
 /// Capabilities that are maps from a name to its settings.
 const GROUPS: [&str; 2] = ["experimental", "extensions"];
@@ -40,17 +46,20 @@ impl Inputs {
     fn of(declared: [Option<Json<'_>>; 3], revision: Revision) -> Self {
         let [roots, sampling, elicitation] =
             declared.map(|value| value.filter(|value| value.is_object()));
-        let options = |value: Json<'_>, names: [&str; 2], feature| {
-            names.map(|name| {
-                revision.supports(feature) && value.get(name).is_some_and(Json::is_object)
-            })
+        let has = |capability: Json<'_>, option, feature| {
+            revision.supports(feature) && capability.get(option).is_some_and(Json::is_object)
         };
+        let elicitation = elicitation.filter(|_| revision.supports(Feature::Elicitation));
         Self {
             roots: roots.is_some(),
-            sampling: sampling.map(|value| options(value, SAMPLING_OPTIONS, Feature::RichSampling)),
-            elicitation: elicitation
-                .filter(|_| revision.supports(Feature::Elicitation))
-                .map(|value| options(value, ELICITATION_OPTIONS, Feature::RichElicitation)),
+            sampling: sampling.map(|sampling| Sampling {
+                context: has(sampling, "context", Feature::RichSampling),
+                tools: has(sampling, "tools", Feature::RichSampling),
+            }),
+            elicitation: elicitation.map(|elicitation| Elicitation {
+                form: has(elicitation, "form", Feature::RichElicitation),
+                url: has(elicitation, "url", Feature::RichElicitation),
+            }),
         }
     }
 
@@ -59,29 +68,33 @@ impl Inputs {
     }
 
     pub fn samples_with_tools(self) -> bool {
-        matches!(self.sampling, Some([_, true]))
+        self.sampling.is_some_and(|sampling| sampling.tools)
     }
 
     pub fn elicits_by_form(self) -> bool {
-        matches!(self.elicitation, Some([true, _] | [false, false]))
+        self.elicitation.is_some_and(|modes| modes.form || !modes.url)
     }
 
     pub fn elicits_by_url(self) -> bool {
-        matches!(self.elicitation, Some([_, true]))
+        self.elicitation.is_some_and(|modes| modes.url)
     }
 
     fn add_to(self, capabilities: &mut Pieces) {
-        for (capability, declared, names) in [
-            ("roots", self.roots.then_some([false; 2]), [""; 2]),
-            ("sampling", self.sampling, SAMPLING_OPTIONS),
-            ("elicitation", self.elicitation, ELICITATION_OPTIONS),
-        ] {
-            let Some(declared) = declared else { continue };
-            let mut options = Pieces::default();
-            for (name, _) in names.iter().zip(declared).filter(|(_, on)| *on) {
-                options.member(name, "{}");
+        let mut add = |capability, options: &[(&str, bool)]| {
+            let mut declared = Pieces::default();
+            for (option, _) in options.iter().filter(|(_, is_declared)| *is_declared) {
+                declared.member(option, "{}");
             }
-            capabilities.member(capability, &options.object());
+            capabilities.member(capability, &declared.object());
+        };
+        if self.roots {
+            add("roots", &[]);
+        }
+        if let Some(Sampling { context, tools }) = self.sampling {
+            add("sampling", &[("context", context), ("tools", tools)]);
+        }
+        if let Some(Elicitation { form, url }) = self.elicitation {
+            add("elicitation", &[("form", form), ("url", url)]);
         }
     }
 }
@@ -124,7 +137,7 @@ impl Declaration {
         Self { client_info: client_info.into_owned(), capabilities: members(&settings), inputs }
     }
 
-    /// The capabilities as an object, with or without those that need server requests.
+    /// The capabilities as a JSON object. `with_inputs` includes roots, sampling and elicitation.
     pub fn capabilities(&self, with_inputs: bool) -> String {
         let mut capabilities = Pieces::default();
         capabilities.push(&self.capabilities);
@@ -135,7 +148,7 @@ impl Declaration {
     }
 }
 
-/// What the names and braces of both [`GROUPS`] take.
+/// The bytes that the names and braces of both [`GROUPS`] take.
 const GROUP_BYTES: usize = 36;
 
 struct Setting<'a> {
@@ -161,7 +174,7 @@ impl<'a> Setting<'a> {
 }
 
 fn settings_and_inputs(capabilities: Json<'_>) -> (Vec<Setting<'_>>, [Option<Json<'_>>; 3]) {
-    // More could not fit any budget, even with their settings gone.
+    // No budget has room for more than this, even if each is reduced to `{}`.
     const MAX_SETTINGS: usize = 1024;
     let (mut settings, mut inputs) = (Vec::new(), [None; 3]);
     for capability in capabilities.members() {

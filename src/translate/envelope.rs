@@ -10,18 +10,30 @@ use crate::protocol::method::Method;
 use crate::protocol::mirror;
 use crate::protocol::revision::Revision;
 
-/// The envelope's members, serialised.
 #[derive(Clone, Debug)]
 pub struct Envelope {
+    /// The server's revision.
+    revision: Revision,
+    /// What goes into `_meta`, serialised.
     members: Pieces,
     has_client_info: bool,
     has_log_level: bool,
 }
 
 impl Envelope {
+    /// For a server whose revision is not known, and so is assumed to be the newest.
     pub fn new(client: &Declaration, with_inputs: bool, log_level: Option<LogLevel>) -> Self {
+        Self::for_revision(Revision::NEWEST_MODERN, client, with_inputs, log_level)
+    }
+
+    pub fn for_revision(
+        revision: Revision,
+        client: &Declaration,
+        with_inputs: bool,
+        log_level: Option<LogLevel>,
+    ) -> Self {
         let mut members = Pieces::default();
-        members.member(meta::PROTOCOL_VERSION, &["\"", Revision::MODERN.as_str(), "\""].concat());
+        members.member(meta::PROTOCOL_VERSION, &["\"", revision.as_str(), "\""].concat());
         if !client.client_info.is_empty() {
             members.member(meta::CLIENT_INFO, &client.client_info);
         }
@@ -30,13 +42,14 @@ impl Envelope {
             members.member(meta::LOG_LEVEL, &["\"", level.as_str(), "\""].concat());
         }
         Self {
+            revision,
             members,
             has_client_info: !client.client_info.is_empty(),
             has_log_level: log_level.is_some(),
         }
     }
 
-    /// For a request that the bridge makes in no client's name.
+    /// For a request of the bridge's own, with no client info and no capabilities.
     pub fn anonymous() -> Self {
         Self::new(&Declaration::default(), false, None)
     }
@@ -44,7 +57,7 @@ impl Envelope {
     /// The headers that go with the envelope. `method` is given for a request of the bridge's own.
     pub fn headers(&self, method: Option<Method>) -> Vec<HeaderEdit> {
         let mut edits = vec![
-            http::set(http::PROTOCOL_VERSION, Revision::MODERN.as_str()),
+            http::set(http::PROTOCOL_VERSION, self.revision.as_str()),
             http::unset(http::SESSION_ID),
         ];
         edits.extend(method.map(|method| http::set(mirror::METHOD, method.as_str())));
@@ -69,7 +82,8 @@ impl Envelope {
         Ok(self.splice(request, &[], "")?.finish())
     }
 
-    /// The same again under a new id, with the `inputResponses` and `requestState` in `members`.
+    /// As [`Self::wrap`], for a retry: it has a new id, and `members` holds its `inputResponses` and
+    /// `requestState`.
     pub fn wrap_retry(
         &self,
         request: &Request<'_>,
@@ -115,12 +129,12 @@ impl Envelope {
         if let Some(own) = meta_of(params)? {
             let mut ours = vec![meta::PROTOCOL_VERSION, meta::CLIENT_CAPABILITIES];
             ours.extend(self.has_client_info.then_some(meta::CLIENT_INFO));
-            // The client's own log level stands unless the session has one.
+            // The session's log level, if it has one, replaces the one in the request.
             ours.extend(self.has_log_level.then_some(meta::LOG_LEVEL));
             splice.replace_members(own, &ours, self.members.as_str());
             splice.replace_members(params, dropped, members.as_str());
         } else {
-            // A `_meta` that is null gives way.
+            // This also replaces a `_meta` that is null.
             members.push(&self.meta_member());
             splice.replace_members(params, &[dropped, &[META]].concat(), members.as_str());
         }
@@ -157,7 +171,7 @@ impl<'a> Received<'a> {
             meta::PROGRESS_TOKEN,
         ];
         let meta = request.params.map(meta_of).transpose()?.flatten();
-        // A second progress token would reach the server without its alias.
+        // Repeats are refused: only one progress token would be replaced by its alias.
         let [version, client_info, capabilities, level, token] =
             meta.map_or(Ok([None; 5]), |meta| meta.deciding(keys))?;
         let wrong = |key: &str, what: &str| {

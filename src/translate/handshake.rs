@@ -8,13 +8,13 @@ use crate::protocol::jsonrpc::{self, Request, Response};
 use crate::protocol::listen::Offers;
 use crate::protocol::meta::{self, META};
 use crate::protocol::method::Method;
-use crate::protocol::revision::{Feature, Revision};
+use crate::protocol::revision::{self, Feature, Revision};
 
 const CAPABILITIES: &str = "capabilities";
 const SUPPORTED_VERSIONS: &str = "supportedVersions";
 const UNKNOWN_PEER: &str = r#"{"name":"unknown","version":"unknown"}"#;
 
-/// The client's revision if the bridge knows it, else the newest with a handshake.
+/// The client's revision if it is a legacy one that the bridge knows, or else the newest of those.
 pub fn negotiate(initialize: &Request<'_>) -> Result<Revision, RpcError> {
     for key in [CAPABILITIES, "clientInfo"] {
         if initialize.param(key).is_some_and(|value| !value.is_object()) {
@@ -32,6 +32,7 @@ pub fn negotiate(initialize: &Request<'_>) -> Result<Revision, RpcError> {
 /// What an answer to `server/discover` says of the server.
 #[derive(Clone, Copy, Debug)]
 pub enum Discovery<'a> {
+    /// The result, which lists a modern revision that the bridge speaks.
     Modern(Json<'a>),
     /// A modern server with no version in common with the bridge, and the versions that it has.
     Incompatible(Json<'a>),
@@ -50,33 +51,49 @@ impl<'a> Discovery<'a> {
         let Some(versions) = versions.filter(|versions| versions.is_array()) else {
             return Self::NotModern;
         };
-        let (mut has_legacy, mut buffer) = (false, [0; 16 + json::DECODING_ROOM]);
-        for version in versions.items().filter_map(Json::as_text) {
-            let version = str::from_utf8(version.bytes(&mut buffer)).unwrap_or_default();
-            match response.outcome {
-                Ok(result) if version == Revision::MODERN.as_str() => return Self::Modern(result),
-                _ => has_legacy = has_legacy || Revision::parse_legacy(version).is_some(),
+        match response.outcome {
+            Ok(result) if known_revisions(versions).any(Revision::is_modern) => {
+                Self::Modern(result)
             }
+            _ if known_revisions(versions).any(|known| !known.is_modern()) => Self::NotModern,
+            _ => Self::Incompatible(versions),
         }
-        if has_legacy { Self::NotModern } else { Self::Incompatible(versions) }
+    }
+
+    /// The newest modern revision that both the server and the bridge speak.
+    pub fn revision(self) -> Option<Revision> {
+        let Self::Modern(result) = self else { return None };
+        known_revisions(result.get(SUPPORTED_VERSIONS)?).filter(|known| known.is_modern()).max()
     }
 }
 
+fn known_revisions(versions: Json<'_>) -> impl Iterator<Item = Revision> {
+    let mut buffer = [0; 16 + json::DECODING_ROOM];
+    versions.items().filter_map(move |version| {
+        Revision::parse(str::from_utf8(version.as_text()?.bytes(&mut buffer)).ok()?)
+    })
+}
+
 pub fn no_common_version(server_versions: Json<'_>, client: Revision) -> RpcError {
-    let (server, ours) = (server_versions.raw(), Revision::MODERN.as_str());
+    let (server, ours) = (server_versions.raw(), revision::modern_versions());
     let message = format!(
-        "No protocol version in common: the server supports {}, and the bridge speaks [\"{ours}\"] to servers",
+        "No protocol version in common: the server supports {}, and the bridge speaks {ours} to servers",
         excerpt(server)
     );
-    let data = format!(
-        r#"{{"supported":{server},"bridge":["{ours}"],"requested":"{}"}}"#,
-        client.as_str()
-    );
+    let data =
+        format!(r#"{{"supported":{server},"bridge":{ours},"requested":"{}"}}"#, client.as_str());
     RpcError { data: Some(data), ..RpcError::new(INVALID_PARAMS, message) }
 }
 
 pub fn offers(result: Json<'_>) -> Offers {
     result.get(CAPABILITIES).map(Offers::of).unwrap_or_default()
+}
+
+/// Whether a result of `server/discover` says that the server serves legacy clients too.
+pub fn lists_legacy_revision(discovered: Json<'_>) -> bool {
+    let mut versions =
+        discovered.get(SUPPORTED_VERSIONS).into_iter().flat_map(Json::items).take(64);
+    versions.any(|each| each.as_str().is_some_and(|text| Revision::parse_legacy(&text).is_some()))
 }
 
 pub fn has_capability(result: Json<'_>, name: &str) -> bool {
@@ -94,7 +111,7 @@ pub fn initialize_result(
     if !revision.supports(Feature::CompletionsCapability) {
         left_out.push("completions");
     }
-    // No legacy revision has the field, so only a client that uses it is known to parse it.
+    // No legacy revision defines `extensions`, so it is sent only to a client that declared some.
     if !client.capabilities.contains("\"extensions\":") {
         left_out.push("extensions");
     }
@@ -140,7 +157,7 @@ fn carried_capabilities(result: Json<'_>, left_out: &[&str], offers: Offers) -> 
     {
         Some(flags) => splice.reshape(
             capability.value,
-            |flag| !(flag.value.as_bool() == Some(true) && flag.key.is_in(&flags)),
+            |flag| !(flag.value.as_bool() == Some(true) && flag.key.is_in(flags)),
             "",
         ),
         None => splice.remove(capability.value, &[meta::TASKS_EXTENSION]),
@@ -160,11 +177,11 @@ pub fn initialize_request(id: &str, client: &Declaration) -> String {
     jsonrpc::request(Some(id), Method::Initialize, &params.object())
 }
 
-/// The result of `server/discover`, short of the fields that every modern result gains.
+/// The result of `server/discover`. `to_modern` adds the fields that every modern result has.
 pub fn discover_result(initialized: Json<'_>, offers: Offers) -> String {
     let mut members = Pieces::default();
     members
-        .member(SUPPORTED_VERSIONS, &format!("[\"{}\"]", Revision::MODERN.as_str()))
+        .member(SUPPORTED_VERSIONS, &revision::modern_versions())
         .member(CAPABILITIES, &carried_capabilities(initialized, &["tasks"], offers));
     let mut splice = Splice::new(initialized);
     let replaced = ["protocolVersion", "serverInfo", CAPABILITIES, SUPPORTED_VERSIONS];

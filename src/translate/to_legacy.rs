@@ -27,7 +27,7 @@ pub fn response(response: &Response<'_>, call: Call<'_>) -> String {
     response_and_tools(response, call).0
 }
 
-/// The response and, if it is a tool list, what that teaches.
+/// The response and, if it is a tool list, the facts of its tools.
 pub fn response_and_tools(response: &Response<'_>, call: Call<'_>) -> (String, Option<Listed>) {
     let (mut splice, mut listed) = (Splice::new(response.json), None);
     restore_id(&mut splice, response, call.id);
@@ -83,7 +83,8 @@ fn convert_result<'a>(splice: &mut Splice<'a>, result: Json<'a>, call: Call<'_>)
     listed
 }
 
-/// The modern code also stands for a malformed URI, which the TypeScript SDK marks with a reason.
+/// Modern servers use -32602 both for a missing resource and for a malformed URI. The TypeScript SDK
+/// adds a `reason` to the second.
 fn is_resource_not_found(response: &Response<'_>, error: Json<'_>) -> bool {
     response.error_code() == Some(INVALID_PARAMS)
         && match error.get("data").filter(|data| data.is_object()) {

@@ -85,7 +85,7 @@ fn set_meta<'a>(
 /// The notifications that one request asked for.
 #[derive(Clone, Copy, Debug)]
 pub struct Audience<'a> {
-    /// What stands upstream for the request's id and progress token.
+    /// The value that replaced the request's id and progress token on the way to the server.
     pub alias: &'a str,
     pub progress_token: Option<&'a str>,
     pub log_level: Option<LogLevel>,

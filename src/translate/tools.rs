@@ -1,8 +1,6 @@
 //! Tool definitions and tool results. Legacy revisions allow only objects as structured output,
 //! so any other is wrapped as `{"result": ...}`, in the schema and in the content alike.
 
-use serde::{Deserialize, Serialize};
-
 use super::content;
 use crate::protocol::annotations::{self, Annotation, Annotations};
 use crate::protocol::json::{self, Json, Splice};
@@ -11,8 +9,8 @@ use crate::protocol::schema;
 
 const WRAPPED_ROOT: &str = "#/properties/result";
 
-/// What a call needs to know from a tool's definition. The tool cache stores it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What a call needs to know from a tool's definition.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ToolFacts {
     pub annotations: Annotations,
     pub wraps_output: bool,
@@ -54,12 +52,12 @@ impl<'a> Definition<'a> {
     }
 }
 
-/// Builds a [`Listed`]. The facts of a tool can be many times its definition, so they are bounded.
-/// Either bound is far more than the tool cache holds, and no ordinary list reaches it.
+/// Builds a [`Listed`]. A tool's facts can take many times the memory of its definition, so the list
+/// is bounded. Both bounds are far above what the tool cache holds.
 struct Listing {
     listed: Listed,
     may_have_annotations: bool,
-    /// How many more tools are listed that need nothing of the bridge.
+    /// How many more tools may be listed that have no annotations and no wrapped output.
     plain_tools_left: usize,
     /// How much more memory the other tools may take.
     bytes_left: usize,
@@ -177,7 +175,8 @@ fn wrap_schema<'a>(splice: &mut Splice<'a>, schema: Json<'a>) {
     rebase_references(splice, schema);
 }
 
-/// A schema with an `$id` of its own is the base of its pointers wherever it stands.
+/// Makes local references point into the wrapper. Those under an `$id` are relative to that schema,
+/// and so stay as they are.
 fn rebase_references<'a>(splice: &mut Splice<'a>, schema: Json<'a>) {
     let id = schema.get("$id").and_then(Json::as_str);
     if id.is_some_and(|id| !id.is_empty() && !id.starts_with('#')) {

@@ -1,24 +1,85 @@
 //! Orders of events that once made an exchange hang, or hold more than its limits count.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
 use mcp_bridge::config::Config;
-use mcp_bridge::exchange::{self, Action, Credentials, Event, Runtime, Signal, Task};
+use mcp_bridge::exchange::{
+    self, Action, Credentials, Event, Platform, Resource, Runtime, Signal, Stat, StreamAction, Task,
+};
 use mcp_bridge::protocol::http::{self, Headers};
-use mcp_bridge::state::{Address, Key};
+use mcp_bridge::state::{Address, Key, Millis, Store};
 use serde_json::{Value, json};
 
-use crate::checks::simulator::platform::Process;
+use crate::checks::MemoryStore;
 
-const ADDRESS: Address = Address { seat: 0, exchange: 1 };
+const ADDRESS: Address = Address { slot: 0, exchange: 1 };
+
+const LAST_WRITE_ROOM: usize = 16_000;
+
+/// The surroundings of an exchange whose events a test gives by hand.
+#[derive(Default)]
+struct Process {
+    store: MemoryStore,
+    now: Cell<Millis>,
+}
+
+impl Store for Process {
+    fn get(&self, key: &str) -> Option<(Vec<u8>, u32)> {
+        self.store.get(key)
+    }
+
+    fn set(&self, key: &str, value: &[u8], version: Option<u32>) -> bool {
+        self.store.set(key, value, version)
+    }
+}
+
+impl Platform for Process {
+    fn now(&self) -> Millis {
+        self.now.get()
+    }
+
+    fn random(&self) -> [u8; 16] {
+        [7; 16]
+    }
+
+    fn warn(&self, _: &str) {}
+
+    fn count(&self, _: Stat, _: i64) {}
+
+    fn route_name(&self) -> Option<String> {
+        None
+    }
+
+    fn route_cluster(&self) -> Option<String> {
+        Some("upstream".to_owned())
+    }
+
+    fn client_ip(&self) -> Option<String> {
+        None
+    }
+
+    fn jwt_claim(&self, _: &str, _: &str) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn is_response_from_upstream(&self) -> bool {
+        true
+    }
+
+    fn can_turn_get_into_post(&self) -> bool {
+        true
+    }
+}
 
 fn bridge(era: &str) -> (Rc<Process>, Rc<Runtime>) {
     let process = Rc::new(Process::default());
-    process.has_stream.set(true);
     let config = json!({"upstream_era": era, "limits": {"upstream_session_idle_ms": 1000}});
     let config = Config::parse(config.to_string().as_bytes()).unwrap();
-    (process.clone(), Runtime::new(config, process))
+    let runtime = Runtime::new(config, process.clone());
+    exchange::prepare(&runtime);
+    (process, runtime)
 }
 
 /// Starts a POST, and returns the event that brings its body.
@@ -53,18 +114,18 @@ fn run(
     let (mut task, body) = post(runtime, version, method, envelope);
     let (mut events, mut others) = (VecDeque::from([body]), Vec::new());
     while let Some(event) = events.pop_front() {
-        for action in task.handle(event) {
+        for action in task.handle(event, LAST_WRITE_ROOM) {
             match action {
-                Action::Forward { .. } => events.extend([
+                Action::Stream(StreamAction::Forward { .. }) => events.extend([
                     Event::ResponseHead { headers: response.0.clone(), end: false },
                     Event::ResponseBody { chunk: response.1.into(), end: true },
                 ]),
-                Action::Callout(callout) => {
-                    let message: Value = serde_json::from_str(&callout.body).unwrap();
+                Action::Callout { callout, id } => {
+                    let message: Value = serde_json::from_slice(&callout.body).unwrap();
                     let mut body = answer(&message);
                     (body["jsonrpc"], body["id"]) = (json!("2.0"), message["id"].clone());
-                    let reply = Some((head("200", http::JSON), body.to_string().into_bytes()));
-                    events.push_back(Event::CalloutReply { id: callout.id, reply });
+                    let response = Some((head("200", http::JSON), body.to_string().into_bytes()));
+                    events.extend(id.map(|id| Event::CalloutResponse { id, response }));
                 }
                 other => others.push(other),
             }
@@ -98,7 +159,9 @@ fn a_discovery_that_meets_both_eras_gets_an_error() {
     let refusal = (head("400", "text/plain"), "No session");
     let (task, actions) =
         run(&bridge("auto").1, "server/discover", refusal, |_| answers.pop_front().unwrap());
-    let Some(Action::Finish { body, .. }) = actions.last() else { panic!("held: {actions:?}") };
+    let Some(Action::Stream(StreamAction::Finish { body, .. })) = actions.last() else {
+        panic!("held: {actions:?}")
+    };
     assert!(String::from_utf8_lossy(body).contains("send the request again"));
     assert!(task.is_finished() && answers.is_empty());
 }
@@ -126,6 +189,7 @@ fn the_handshake_with_a_server_without_sessions_is_repeated_once_it_has_been_idl
     let (process, runtime) = bridge("legacy");
     for (now, expected_handshakes) in [(0, 1), (999, 0), (1998, 0), (2998, 1)] {
         process.now.set(now);
+        exchange::reap_idle_sessions(&runtime);
         let (_, callouts) = serve(&runtime, (head("401", "text/plain"), ""));
         assert_eq!(handshakes(&callouts), expected_handshakes, "at {now}");
     }
@@ -135,16 +199,19 @@ fn the_handshake_with_a_server_without_sessions_is_repeated_once_it_has_been_idl
 #[test]
 fn only_a_call_keeps_an_answer() {
     let params = json!({"uri": "test://a"});
-    let (mut task, body) =
-        post(&bridge("modern").1, Headers::default(), "resources/subscribe", params);
-    assert!(task.handle(body).iter().any(|action| matches!(action, Action::Forward { .. })));
+    let (_, runtime) = bridge("modern");
+    let (mut task, body) = post(&runtime, Headers::default(), "resources/subscribe", params);
+    assert!(
+        task.handle(body, LAST_WRITE_ROOM)
+            .iter()
+            .any(|action| matches!(action, Action::Stream(StreamAction::Forward { .. })))
+    );
+    let held = runtime.budget.held(Resource::Bytes);
     for _ in 0..1000 {
         let (session, credentials) = (Key::default(), Credentials::default());
-        let answer = Signal::Answer { session, number: 1, message: String::new(), credentials };
-        task.handle(Event::Signal(answer));
+        let answer = Signal::Answer { session, number: 1, message: "{}".to_owned(), credentials };
+        task.handle(Event::Signal(answer), LAST_WRITE_ROOM);
     }
-    // A full inbox would bounce this at once.
-    let push = Signal::Push { events: String::new(), from: Some(ADDRESS) };
-    assert_eq!(task.handle(Event::Signal(push)), []);
+    assert_eq!(runtime.budget.held(Resource::Bytes), held);
     assert!(!task.is_finished());
 }

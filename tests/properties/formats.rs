@@ -5,24 +5,28 @@
 
 use std::fmt::Debug;
 
-use mcp_bridge::exchange::{Credentials, Signal};
-use mcp_bridge::protocol::annotations::{Annotation, InvalidAnnotation};
+use mcp_bridge::exchange::{Credentials, Resource, Signal};
+use mcp_bridge::host::queue::{Message, Resume};
+use mcp_bridge::protocol::annotations::{Annotation, ArgumentType, InvalidAnnotation};
 use mcp_bridge::protocol::http::{self, Headers};
 use mcp_bridge::protocol::json::Document;
-use mcp_bridge::protocol::listen::Offers;
+use mcp_bridge::protocol::listen::{Lists, Offers};
 use mcp_bridge::protocol::meta::LogLevel;
 use mcp_bridge::protocol::revision::Revision;
-use mcp_bridge::queue::{Message, Resume};
-use mcp_bridge::state::eras::Memory;
+use mcp_bridge::state::eras::{CachedEra, CallerEra};
+use mcp_bridge::state::fetches::Fetches;
 use mcp_bridge::state::process::Process;
 use mcp_bridge::state::quota::Quota;
-use mcp_bridge::state::session_id::{AcceptedOrigin, SessionId, Terms};
-use mcp_bridge::state::sessions::{Record, Stream, Subscription};
+use mcp_bridge::state::session_id::{AcceptedOrigin, Negotiated, SessionId};
+use mcp_bridge::state::sessions::{GetStream, SessionRecord, Subscription};
 use mcp_bridge::state::table::{Table, Value};
 use mcp_bridge::state::tools::Catalog;
-use mcp_bridge::state::upstream_sessions::{Entry, UpstreamSession};
+use mcp_bridge::state::upstream_sessions::{
+    self, CalloutTarget, Location, UpstreamEntry, UpstreamRecord,
+};
+use mcp_bridge::state::workers::{GroupId, Holdings, Share, WorkerId, WorkerRecord};
 use mcp_bridge::state::{self, Address, Key, Store};
-use mcp_bridge::translate::declaration::{Declaration, Inputs};
+use mcp_bridge::translate::declaration::{Declaration, Elicitation, Inputs, Sampling};
 use mcp_bridge::translate::tools::ToolFacts;
 use serde::{Deserialize, Serialize};
 
@@ -31,12 +35,15 @@ use crate::checks::MemoryStore;
 /// A name, a space and the bytes in hexadecimal, on each line.
 const RECORDED: &str = include_str!("format-1.txt");
 
-const ADDRESS: Address = Address { seat: 3, exchange: 70_000 };
+/// The same for the keys, extensions and signals that release 0.1.0 does not know, and ignores.
+const ADDITIONS: &str = include_str!("format-1-additions.txt");
+
+const ADDRESS: Address = Address { slot: 3, exchange: 70_000 };
 const KEY: Key = Key(*b"0123456789abcdef");
 const NOW: u64 = 1_800_000_000_000;
 
 fn lines() -> impl Iterator<Item = (&'static str, Vec<u8>)> {
-    RECORDED.lines().map(|line| {
+    RECORDED.lines().chain(ADDITIONS.lines()).map(|line| {
         let (name, hex) = line.split_once(' ').unwrap();
         let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
         (name, (0..hex.len()).step_by(2).map(byte).collect())
@@ -58,18 +65,31 @@ fn assert_pinned<T: Serialize + Deserialize<'static> + PartialEq + Debug>(name: 
     assert_eq!(state::decode(recorded(name)), Some(value), "{name}");
 }
 
-fn terms() -> Terms {
-    Terms {
+/// The same for the value of a table.
+#[track_caller]
+fn assert_stored<T: Value + PartialEq + Debug>(name: &str, value: T) {
+    assert_eq!(value.to_bytes(), recorded(name), "{name}");
+    assert_eq!(T::from_bytes(recorded(name)), Some(value), "{name}");
+}
+
+/// Release 0.1.0 reads the start of an extended value, and ignores the rest.
+#[track_caller]
+fn assert_extends(extended: &str, original: &str) {
+    assert!(recorded(extended).starts_with(recorded(original)), "{extended}");
+}
+
+fn negotiated() -> Negotiated {
+    Negotiated {
         revision: Revision::V2025_11_25,
-        offers: Offers { lists: [true, false, false], updates: true },
+        offers: Offers { lists: Lists { tools: true, ..Lists::default() }, updates: true },
         origin: Some(AcceptedOrigin { digest: *b"anorigin", with_credentials: true }),
         client: Declaration {
             client_info: r#"{"name":"é","version":"1"}"#.to_owned(),
             capabilities: r#""experimental":{"x":{}}"#.to_owned(),
             inputs: Inputs {
                 roots: true,
-                sampling: Some([false, true]),
-                elicitation: Some([true, false]),
+                sampling: Some(Sampling { context: false, tools: true }),
+                elicitation: Some(Elicitation { form: true, url: false }),
             },
         },
     }
@@ -77,26 +97,26 @@ fn terms() -> Terms {
 
 #[test]
 fn session_ids() {
-    for (text, terms) in [
+    for (text, negotiated) in [
         (
             "mcpb1.MDEyMzQ1Njc4OWFiY2RlZgAAAAAAAAAAAAAAT1ZT6p5FmMI",
-            Terms::undeclared(Revision::V2024_11_05),
+            Negotiated::undeclared(Revision::V2024_11_05),
         ),
         (
             "mcpb1.MDEyMzQ1Njc4OWFiY2RlZgEAAAAAAAAAAAAAX_kaEVvQZh0",
-            Terms::undeclared(Revision::V2025_03_26),
+            Negotiated::undeclared(Revision::V2025_03_26),
         ),
         (
             "mcpb1.MDEyMzQ1Njc4OWFiY2RlZgIAAAAAAAAAAAAA96W4q6cI2eo",
-            Terms::undeclared(Revision::V2025_06_18),
+            Negotiated::undeclared(Revision::V2025_06_18),
         ),
         (
             "mcpb1.MDEyMzQ1Njc4OWFiY2RlZgMBAAABAWFub3JpZ2luARt7Im5hbWUiOiLDqSIsInZlcnNpb24iOiIxIn0XImV4cGVyaW1lbnRhbCI6eyJ4Ijp7fX0BAQABAQEAPXYQYmYRW1c",
-            terms(),
+            negotiated(),
         ),
     ] {
-        assert!(terms.is_well_formed());
-        let id = SessionId { random: KEY.0, terms };
+        assert!(negotiated.is_well_formed());
+        let id = SessionId { random: KEY.0, negotiated };
         assert_eq!(SessionId::decode(text.as_bytes(), "example.com/mcp"), Some(id));
     }
 }
@@ -106,61 +126,115 @@ fn session_records() {
     let level = LogLevel::parse(Document::parse(b"\"error\"").unwrap().root());
     let subscription =
         |uri: &str, carrier, is_opening| Subscription { uri: uri.to_owned(), carrier, is_opening };
-    let busy = Record {
-        terms: terms(),
+    let busy = SessionRecord {
+        negotiated: negotiated(),
         deleted: false,
         log_level: level,
-        stream: Stream::Open(ADDRESS),
+        stream: GetStream::Open(ADDRESS),
         subscriptions: vec![
             subscription("a:", Some(ADDRESS), true),
             subscription("b:", None, false),
         ],
         held_calls: 2,
     };
-    assert_pinned("record.busy", busy);
-    let new = Record::new(Terms::undeclared(Revision::V2025_03_26));
-    let stream = Stream::Expected { until: NOW, after_reset: true };
-    assert_pinned("record.expecting", Record { stream, ..new.clone() });
-    assert_pinned("record.deleted", Record { deleted: true, ..new });
+    assert_stored("record.busy", busy);
+    let new = SessionRecord::new(Negotiated::undeclared(Revision::V2025_03_26));
+    let stream = GetStream::Expected { until: NOW, after_reset: true };
+    assert_stored("record.expecting", SessionRecord { stream, ..new.clone() });
+    assert_stored("record.deleted", SessionRecord { deleted: true, ..new });
+}
+
+/// A record stores the level after the negotiated terms and the flag `deleted`.
+#[test]
+fn log_levels() {
+    let names = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+    for (position, name) in (0..).zip(names) {
+        let new = SessionRecord::new(Negotiated::undeclared(Revision::V2025_03_26));
+        let start = state::encode(&new.negotiated);
+        let record = SessionRecord { log_level: Some(LogLevel::named(name).unwrap()), ..new };
+        let bytes = [&start[..], &[0, 1, position, 0, 0, 0]].concat();
+        assert_eq!(record.to_bytes(), bytes, "{name}");
+        assert_eq!(SessionRecord::from_bytes(&bytes), Some(record), "{name}");
+    }
 }
 
 #[test]
 fn eras() {
-    assert_pinned("era.modern", Memory::Modern);
-    assert_pinned("era.legacy", Memory::Legacy { checked: NOW });
-    assert_pinned("era.unproven", Memory::Unproven { until: NOW });
+    assert_stored("era.modern", CachedEra::Modern);
+    assert_stored("era.legacy", CachedEra::Legacy { checked: NOW });
+    assert_stored("era.unproven", CachedEra::Unproven { until: NOW });
+    assert_stored("era.disputed", CachedEra::Disputed);
+    assert_stored("era.legacy", CallerEra(CachedEra::Legacy { checked: NOW }));
+}
+
+#[test]
+fn fetches() {
+    let mut fetches = Fetches::default();
+    fetches.count(NOW);
+    fetches.running_until = NOW + 1;
+    fetches.failure = Some(503);
+    assert_stored("fetches", fetches);
 }
 
 #[test]
 fn upstream_sessions() {
-    assert_pinned("upstream.opening", Entry::Opening { until: NOW });
-    let session = UpstreamSession {
+    assert_stored("upstream.opening", UpstreamEntry::Opening { until: NOW });
+    let session = UpstreamRecord {
         id: Some("abc".to_owned()),
         version: "2025-06-18".to_owned(),
         server_info: r#"{"name":"old"}"#.to_owned(),
         discovered: r#"{"capabilities":{}}"#.to_owned(),
-        offers: Offers { lists: [false, true, false], updates: false },
+        offers: Offers { lists: Lists { prompts: true, ..Lists::default() }, updates: false },
         needs_log_level: true,
         has_listener: false,
         requests_in_flight: 5,
         last_used: NOW,
+        location: None,
     };
-    assert_pinned("upstream.open", Entry::Open(session));
+    assert_stored("upstream.open", UpstreamEntry::Open(Box::new(session.clone())));
+    let target = CalloutTarget {
+        cluster: "old".into(),
+        authority: "example.com".into(),
+        path: "/mcp".into(),
+    };
+    let location = Some(Location {
+        server: "a".into(),
+        target,
+        cookies: "c=1".into(),
+        is_replicated: true,
+        opened_from: *b"aaddress",
+    });
+    assert_stored(
+        "upstream.with_target",
+        UpstreamEntry::Open(Box::new(UpstreamRecord { location, ..session })),
+    );
+    assert_extends("upstream.with_target", "upstream.open");
+}
+
+fn tools(argument_type: ArgumentType) -> Vec<(String, ToolFacts)> {
+    use InvalidAnnotation::*;
+    let annotation =
+        Annotation { name: "region".to_owned(), path: vec!["a".into(), "b".into()], argument_type };
+    let invalid = [NotAToken, Repeated, NotPrimitive, Unreachable, TooMany].map(Err);
+    (0..)
+        .zip([Ok(vec![annotation])].into_iter().chain(invalid))
+        .map(|(n, annotations)| (format!("t{n}"), ToolFacts { annotations, wraps_output: n == 0 }))
+        .collect()
 }
 
 #[test]
 fn tool_catalogs() {
-    use InvalidAnnotation::*;
-    let annotation = Annotation { name: "region".to_owned(), path: vec!["a".into(), "b".into()] };
-    let invalid = [NotAToken, Repeated, NotPrimitive, Unreachable, TooMany].map(Err);
-    let tools: Vec<_> = (0..)
-        .zip([Ok(vec![annotation])].into_iter().chain(invalid))
-        .map(|(n, annotations)| (format!("t{n}"), ToolFacts { annotations, wraps_output: n == 0 }))
-        .collect();
-    assert_pinned("catalog", Catalog::new(&tools, true));
-    let catalog: Catalog = state::decode(recorded("catalog")).unwrap();
-    for (name, facts) in tools {
-        assert_eq!(catalog.facts(&name), Some(facts));
+    let (untyped, typed) = (tools(ArgumentType::Any), tools(ArgumentType::Integer));
+    let mut stale = Catalog::new(&untyped, true, NOW);
+    stale.freshness.is_stale = true;
+    assert_stored("catalog.with_freshness", stale);
+    assert_extends("catalog.with_freshness", "catalog");
+    assert_stored("catalog.with_types", Catalog::new(&typed, true, NOW));
+    for (name, tools) in [("catalog", untyped), ("catalog.with_types", typed)] {
+        let catalog = Catalog::from_bytes(recorded(name)).unwrap();
+        for (tool, facts) in tools {
+            assert_eq!(catalog.facts(&tool), Some(facts));
+        }
     }
 }
 
@@ -169,14 +243,24 @@ fn keys_and_buckets() {
     let written = MemoryStore::default();
     let table = |store| Table { store, capacity: 4096, now: NOW };
     let key = Key::of(&[b"default", b"example.com", b"/mcp"]);
-    table(&written).update(key, |stored| *stored = Some(Memory::Modern));
+    table(&written).update(key, |stored| *stored = Some(CachedEra::Modern));
     Process::prepare(&written, 77);
-    let seats = [(); 3].map(|()| Process::claim_seat(&written));
-    Process::announce(&written, seats[1], 9);
-    Process::leave(&written, seats[0]);
+    let slots = [(); 3].map(|()| Process::claim_slot(&written));
+    Process::announce(&written, slots[1], 9);
+    Process::free_slot(&written, slots[0]);
     for (count, quota) in (1..).zip(Quota::ALL) {
         assert!(quota.take(&written, count, 9));
     }
+
+    upstream_sessions::sweep_no_later_than(&written, NOW);
+    let worker = WorkerId { slot: slots[1], instance: 500 };
+    let holdings = Holdings { buffered_bytes: 300, quotas: [(Quota::HeldCalls, 2)].into() };
+    let share = Share { group: GroupId(7), parent: GroupId(8), held: 2 };
+    WorkerRecord::create(&written, worker, 9);
+    WorkerRecord::update(&written, worker, |record| {
+        record.holdings = holdings.clone();
+        record.largest_shares = [(Quota::Subscriptions, vec![share])].into();
+    });
 
     let old = MemoryStore::default();
     for (name, bytes) in lines().filter(|(name, _)| name.starts_with("mcp_bridge/")) {
@@ -184,12 +268,20 @@ fn keys_and_buckets() {
         old.set(name, &bytes, None);
     }
     assert_eq!(old.0.borrow().len(), written.0.borrow().len());
-    assert_eq!(table(&old).get(key), Some(Memory::Modern));
+    assert_eq!(table(&old).get(key), Some(CachedEra::Modern));
     assert_eq!((Process::load(&old).id, Process::load(&old).queue(1)), (77, Some(9)));
     assert!(!Quota::Subscriptions.take(&old, 1, 3) && Quota::Subscriptions.take(&old, 1, 4));
+    assert_eq!(upstream_sessions::next_sweep(&old), Some(NOW));
+    assert_eq!(WorkerRecord::all(&old)[0].holdings, holdings);
     assert_eq!(
-        [Record::TABLE, Entry::TABLE, Catalog::TABLE],
-        ["sessions", "upstream_sessions", "tools"]
+        [
+            SessionRecord::TABLE,
+            UpstreamEntry::TABLE,
+            Catalog::TABLE,
+            CallerEra::TABLE,
+            Fetches::TABLE
+        ],
+        ["sessions", "upstream_sessions", "tools", "caller_eras", "fetches"]
     );
 }
 
@@ -206,7 +298,11 @@ fn queue_messages() {
         ("receipt", Signal::Receipt(true)),
         ("answer", Signal::Answer { session: KEY, number: 2, message: "{}".into(), credentials }),
         ("resume", Signal::Resume { session: KEY, after: 2, from: ADDRESS }),
-        ("upstream_session_changed", Signal::UpstreamSessionChanged),
+        ("upstream_session_changed", Signal::Finished),
+        ("give_way", Signal::GiveWay { resource: Resource::HELD_CALLS, group: GroupId(7) }),
+        ("revoked_bytes", Signal::Revoked(Resource::Bytes)),
+        ("revoked_exchanges", Signal::Revoked(Resource::Exchanges)),
+        ("revoked_streams", Signal::Revoked(Resource::STREAMS)),
     ] {
         assert_pinned(&format!("signal.{name}"), Message::Signal { exchange: 300, signal });
     }

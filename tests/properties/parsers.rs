@@ -7,7 +7,7 @@ use mcp_bridge::protocol::jsonrpc::Message;
 use mcp_bridge::protocol::method::Method;
 use mcp_bridge::protocol::revision::Revision;
 use mcp_bridge::state::encode;
-use mcp_bridge::state::session_id::{SessionId, Terms};
+use mcp_bridge::state::session_id::{Negotiated, SessionId};
 use mcp_bridge::translate::declaration::Declaration;
 use mcp_bridge::translate::envelope::{self, Envelope};
 use mcp_bridge::translate::to_legacy::{self, Call};
@@ -144,12 +144,12 @@ fn a_forged_session_id_adds_nothing_to_a_request() {
         1000,
         (text(), text(), any::<bool>()),
         |(client_info, capabilities, roots)| {
-            let mut terms = Terms::undeclared(Revision::NEWEST_LEGACY);
-            terms.client = Declaration { client_info, capabilities, ..terms.client };
-            terms.client.inputs.roots = roots;
+            let mut negotiated = Negotiated::undeclared(Revision::NEWEST_LEGACY);
+            negotiated.client = Declaration { client_info, capabilities, ..negotiated.client };
+            negotiated.client.inputs.roots = roots;
             session_id::forgery_stays_in_the_envelope(&encode(&SessionId {
                 random: [0; 16],
-                terms,
+                negotiated,
             }))
         },
     );

@@ -1,14 +1,14 @@
-//! The tables, quotas, seats and tool catalogs of `src/state/`.
+//! The tables, quotas, slots and tool catalogs of `src/state/`.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use mcp_bridge::protocol::annotations::Annotation;
+use mcp_bridge::protocol::annotations::{Annotation, ArgumentType};
 use mcp_bridge::state::process::Process;
 use mcp_bridge::state::quota::Quota;
 use mcp_bridge::state::table::{Change, Table, Value};
 use mcp_bridge::state::tools::Catalog;
-use mcp_bridge::state::{Key, Store, encode};
+use mcp_bridge::state::{Key, Store};
 use mcp_bridge::translate::tools::ToolFacts;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -59,13 +59,13 @@ fn operation() -> impl Strategy<Value = Operation> {
 }
 
 #[test]
-fn a_table_keeps_to_its_capacity_and_evicts_the_least_recently_used_of_a_bucket() {
+fn a_table_evicts_only_when_full_and_then_the_least_recently_used_of_a_bucket() {
     let evictions = Cell::new(0);
     let operations = vec((0..40_usize, operation()), 0..120);
     for_all(100, (1..28_usize, operations), |(capacity, operations)| {
         let (store, mut model) = (MemoryStore::default(), BTreeMap::<Key, (u64, Thing)>::new());
         table(&store, capacity, 0).prepare::<Thing>();
-        let buckets = store.0.borrow().len();
+        let keys = store.0.borrow().len();
         for (now, (number, operation)) in (0..).step_by(1000).zip(operations) {
             let (table, key) = (table(&store, capacity, now), key(number));
             let old = model.remove(&key).map(|(_, thing)| thing);
@@ -74,28 +74,30 @@ fn a_table_keeps_to_its_capacity_and_evicts_the_least_recently_used_of_a_bucket(
                 model.extend(old.map(|thing| (key, (now, thing))));
                 continue;
             };
-            let before = store.slots(Thing::TABLE);
+            let before = store.rows(Thing::TABLE);
             let change =
                 table.update(key, |stored| assert_eq!(std::mem::replace(stored, new), old));
-            let after = store.slots(Thing::TABLE);
-            match (old, new, change) {
-                (None, Some(_), Change::Evicted(victim)) => {
-                    let bucket = &after.iter().find(|slot| slot.key == key).unwrap().bucket;
-                    let rivals = before.iter().filter(|slot| slot.bucket == *bucket);
-                    assert!(rivals.clone().count() >= capacity / buckets, "there was room");
+            let after = store.rows(Thing::TABLE);
+            match (old, new, change.clone()) {
+                (None, Some(_), Change::Evicted(victim, value)) => {
+                    assert_eq!(before.len(), capacity, "there was room");
+                    let bucket = &before.iter().find(|row| row.key == victim).unwrap().bucket;
+                    let rivals = before.iter().filter(|row| row.bucket == *bucket);
                     let rank = |key: &Key| (model[key].1.is_pinned, model[key].0);
-                    assert_eq!(rivals.map(|slot| slot.key).min_by_key(rank), Some(victim));
-                    model.remove(&victim);
+                    assert_eq!(rivals.map(|row| row.key).min_by_key(rank), Some(victim));
+                    let (_, evicted) = model.remove(&victim).unwrap();
+                    assert_eq!(Thing::from_bytes(&value), Some(evicted));
+                    assert!(!evicted.is_pinned || before.iter().all(|row| row.is_pinned));
                     evictions.set(evictions.get() + 1);
                 }
                 (None, Some(_), Change::Added) | (Some(_), None, Change::Removed) => {}
                 _ => assert!(old.is_some() == new.is_some() && change == Change::None),
             }
             model.extend(new.map(|thing| (key, (now, thing))));
-            let stored: BTreeSet<_> = after.iter().map(|slot| &slot.key).collect();
+            let stored: BTreeSet<_> = after.iter().map(|row| &row.key).collect();
             assert!(after.len() <= capacity && stored.into_iter().eq(model.keys()));
         }
-        assert_eq!(store.0.borrow().len(), buckets, "Envoy never frees a key");
+        assert_eq!(store.0.borrow().len(), keys, "Envoy never frees a key");
     });
     assert!(evictions.get() > 300, "{evictions:?}");
 }
@@ -104,10 +106,12 @@ fn a_table_keeps_to_its_capacity_and_evicts_the_least_recently_used_of_a_bucket(
 fn a_table_fills_to_exactly_its_capacity() {
     for capacity in [1, 7, 8, 9, 17, 33] {
         let store = MemoryStore::default();
+        table(&store, capacity, 0).prepare::<Thing>();
         for number in 0..capacity * 8 {
-            table(&store, capacity, 0).update(key(number), |stored| *stored = thing(0));
+            let change = table(&store, capacity, 0).update(key(number), |own| *own = thing(0));
+            assert_eq!(change == Change::Added, number < capacity);
         }
-        assert_eq!(store.slots(Thing::TABLE).len(), capacity);
+        assert_eq!(store.rows(Thing::TABLE).len(), capacity);
     }
 }
 
@@ -115,7 +119,7 @@ fn a_table_fills_to_exactly_its_capacity() {
 fn reading_writes_at_most_once_a_second() {
     let store = MemoryStore::default();
     table(&store, 8, 0).update(key(1), |stored| *stored = thing(1));
-    let writes = || store.0.borrow().values().map(|(_, version)| version).sum::<u32>();
+    let writes = || store.get("mcp_bridge/1/things/0").unwrap().1;
     for (now, expected) in [(1, 1), (999, 1), (1000, 2), (1999, 2), (2000, 3)] {
         assert_eq!(table(&store, 8, now).get(key(1)), thing(1));
         assert_eq!(table(&store, 8, now).get::<Thing>(key(2)), None);
@@ -131,7 +135,8 @@ fn loading_the_configuration_again_keeps_the_entries() {
     table(&store, 64, 0).prepare::<Thing>();
     assert_eq!(table(&store, 64, 0).get(key(1)), thing(1));
     table(&store, 128, 0).prepare::<Thing>();
-    assert_eq!((store.0.borrow().len(), store.slots(Thing::TABLE).len()), (16, 1));
+    let buckets = store.0.borrow().keys().filter(|key| key.contains("/things/")).count();
+    assert_eq!((buckets, store.rows(Thing::TABLE).len()), (16, 1));
 }
 
 #[test]
@@ -191,8 +196,8 @@ fn a_race_takes_no_quota_past_its_limit() {
 }
 
 #[test]
-fn a_race_gives_no_seat_twice() {
-    assert_eq!(contend(|store| Process::prepare(store, 1), Process::claim_seat).0, 3);
+fn a_race_gives_no_slot_twice() {
+    assert_eq!(contend(|store| Process::prepare(store, 1), Process::claim_slot).0, 3);
 }
 
 #[test]
@@ -214,18 +219,18 @@ fn each_quota_counts_what_is_taken_and_not_given_back() {
 }
 
 #[test]
-fn the_process_keeps_its_id_and_reuses_the_seats_of_workers_that_left() {
+fn the_process_keeps_its_id_and_reuses_the_slots_of_workers_that_left() {
     let store = MemoryStore::default();
     Process::prepare(&store, 7);
-    assert_eq!([(); 3].map(|()| Process::claim_seat(&store)), [0, 1, 2]);
+    assert_eq!([(); 3].map(|()| Process::claim_slot(&store)), [0, 1, 2]);
     Process::announce(&store, 0, 10);
     Process::announce(&store, 1, 11);
-    Process::leave(&store, 0);
+    Process::free_slot(&store, 0);
     Process::prepare(&store, 8);
     let process = Process::load(&store);
     assert_eq!((process.id, process.queues().collect::<Vec<_>>()), (7, vec![11]));
-    assert_eq!([0, 1, 2, 3].map(|seat| process.queue(seat)), [None, Some(11), None, None]);
-    assert_eq!([(); 2].map(|()| Process::claim_seat(&store)), [0, 3]);
+    assert_eq!([0, 1, 2, 3].map(|slot| process.queue(slot)), [None, Some(11), None, None]);
+    assert_eq!([(); 2].map(|()| Process::claim_slot(&store)), [0, 3]);
 }
 
 #[test]
@@ -235,7 +240,11 @@ fn keys_tell_where_one_part_ends() {
 }
 
 fn facts(path_bytes: usize) -> ToolFacts {
-    let annotation = Annotation { name: "h".to_owned(), path: vec!["p".repeat(path_bytes)] };
+    let annotation = Annotation {
+        name: "h".to_owned(),
+        path: vec!["p".repeat(path_bytes)],
+        argument_type: ArgumentType::Integer,
+    };
     let annotations = Ok((path_bytes > 0).then_some(annotation).into_iter().collect());
     ToolFacts { annotations, wraps_output: false }
 }
@@ -246,14 +255,14 @@ fn a_catalog_stays_small_and_never_tells_stale_facts() {
     let pages = vec(proptest::collection::btree_map(0..12_u8, size, 0..6), 1..6);
     let overflows = Cell::new(0);
     for_all(200, (any::<bool>(), pages), |(is_complete, pages)| {
-        let (mut catalog, mut model) = (Catalog::new(&[], is_complete), BTreeMap::new());
+        let (mut catalog, mut model) = (Catalog::new(&[], is_complete, 0), BTreeMap::new());
         let mut has_been_full = false;
         for page in pages {
             let tools = page.iter().map(|(name, &size)| (name.to_string(), facts(size)));
             catalog.merge(&tools.collect::<Vec<_>>());
             model.extend(page);
             has_been_full |= model.values().sum::<usize>() > 64 * 1024;
-            assert!(encode(&catalog).len() <= 64 * 1024 + 4);
+            assert!(catalog.to_bytes().len() <= 65 * 1024);
             for name in 0..12 {
                 let truth = model.get(&name).copied().or(is_complete.then_some(0)).map(facts);
                 let told = catalog.facts(&name.to_string());

@@ -42,9 +42,9 @@ fn every_request_crosses_both_ways() {
             assert_eq!(Received::of(&request(&example)).err(), None);
             let legacy = parse(&envelope::unwrap(&request(&example), r#""alias""#));
             Revision::LEGACY.iter().for_each(|&revision| assert_legacy(revision, name, &legacy));
-            assert!(!fits(Revision::MODERN, name, &legacy), "already modern: {legacy}");
+            assert!(!fits(Revision::NEWEST_MODERN, name, &legacy), "already modern: {legacy}");
             assert_fits(
-                Revision::MODERN,
+                Revision::NEWEST_MODERN,
                 name,
                 &parse(&envelope().wrap(&request(&legacy)).unwrap()),
             );
@@ -55,13 +55,17 @@ fn every_request_crosses_both_ways() {
 #[test]
 fn a_request_with_no_parameters_gains_them() {
     let legacy = request(&json!({ "jsonrpc": "2.0", "id": 0, "method": "tools/list" }));
-    assert_fits(Revision::MODERN, "ListToolsRequest", &parse(&envelope().wrap(&legacy).unwrap()));
+    assert_fits(
+        Revision::NEWEST_MODERN,
+        "ListToolsRequest",
+        &parse(&envelope().wrap(&legacy).unwrap()),
+    );
 }
 
 #[test]
 fn every_clients_capabilities_cross_in_the_handshake() {
     for capabilities in examples(&["ClientCapabilities"]) {
-        let modern_client = client(&capabilities, Revision::MODERN);
+        let modern_client = client(&capabilities, Revision::NEWEST_MODERN);
         let initialize = parse(&handshake::initialize_request("1", &modern_client));
         for revision in Revision::LEGACY {
             assert_legacy(revision, "InitializeRequest", &initialize);
@@ -71,7 +75,7 @@ fn every_clients_capabilities_cross_in_the_handshake() {
                 Method::Discover,
                 Pieces::default(),
             ));
-            assert_fits(Revision::MODERN, "DiscoverRequest", &discover);
+            assert_fits(Revision::NEWEST_MODERN, "DiscoverRequest", &discover);
             if revision == Revision::NEWEST_LEGACY {
                 let meta = &discover["params"]["_meta"];
                 assert_eq!(meta["io.modelcontextprotocol/clientCapabilities"], capabilities);
@@ -85,7 +89,7 @@ fn a_listen_request_carries_its_filter() {
     for example in examples(&["SubscriptionsListenRequest"]) {
         let filter = Filter::of(&request(&example), 10).unwrap();
         let own = parse(&envelope().request("1", Method::Listen, filter.to_member()));
-        assert_fits(Revision::MODERN, "SubscriptionsListenRequest", &own);
+        assert_fits(Revision::NEWEST_MODERN, "SubscriptionsListenRequest", &own);
         assert_eq!(own["params"]["notifications"], example["params"]["notifications"]);
     }
 }
@@ -99,7 +103,7 @@ fn a_retry_carries_the_answers() {
         let mut members = Pieces::default();
         members.member("inputResponses", &answers.to_string()).member("requestState", r#""s""#);
         let retry = parse(&envelope().wrap_retry(&first, "2", &members).unwrap());
-        assert_fits(Revision::MODERN, "CallToolRequest", &retry);
+        assert_fits(Revision::NEWEST_MODERN, "CallToolRequest", &retry);
         assert_eq!(retry["params"]["inputResponses"], answers);
     }
 }
@@ -109,7 +113,7 @@ fn the_bridges_own_refusal_and_cancellation_are_valid() {
     for error in parts("UnsupportedProtocolVersionError", "error") {
         let own = RpcError::unsupported_version(error["data"]["requested"].as_str().unwrap());
         let own = parse(&jsonrpc::error(Some("1"), &own));
-        assert_fits(Revision::MODERN, "UnsupportedProtocolVersionError", &own);
+        assert_fits(Revision::NEWEST_MODERN, "UnsupportedProtocolVersionError", &own);
     }
     for revision in Revision::LEGACY {
         assert_legacy(revision, "CancelledNotification", &parse(&jsonrpc::cancellation("1")));

@@ -23,10 +23,10 @@ fn assert_crosses_both_ways(method: Method, name: &str, result: &Value) {
     for revision in Revision::LEGACY {
         let legacy = legacy_result(result, legacy_call(method, revision));
         assert_legacy(revision, name, &legacy);
-        assert!(!fits(Revision::MODERN, name, &legacy), "already modern: {legacy}");
+        assert!(!fits(Revision::NEWEST_MODERN, name, &legacy), "already modern: {legacy}");
         let modern = parse(&to_modern::response(&response("result", &legacy), modern_call(method)));
-        assert_fits(Revision::MODERN, "JSONRPCResultResponse", &modern);
-        assert_fits(Revision::MODERN, name, &modern["result"]);
+        assert_fits(Revision::NEWEST_MODERN, "JSONRPCResultResponse", &modern);
+        assert_fits(Revision::NEWEST_MODERN, name, &modern["result"]);
     }
 }
 
@@ -97,7 +97,7 @@ fn every_error_crosses_both_ways_unchanged() {
         let legacy = Revision::LEGACY.map(|revision| {
             (revision, to_legacy::response(&sent, legacy_call(CallTool, revision)))
         });
-        let modern = (Revision::MODERN, to_modern::response(&sent, modern_call(CallTool)));
+        let modern = (Revision::NEWEST_MODERN, to_modern::response(&sent, modern_call(CallTool)));
         for (revision, text) in legacy.into_iter().chain([modern]) {
             assert_fits(revision, error_type(revision), &parse(&text));
             assert_eq!(parse(&text)["error"], error);
@@ -175,7 +175,7 @@ fn discover_becomes_initialize_and_back() {
             assert_legacy(revision, "InitializeResult", &legacy);
             let own = view(&parse(&handshake::discover_result(view(&legacy), offers)));
             let modern = parse(&to_modern::own_result(own, modern_call(Discover)));
-            assert_fits(Revision::MODERN, "DiscoverResultResponse", &modern);
+            assert_fits(Revision::NEWEST_MODERN, "DiscoverResultResponse", &modern);
         }
     }
 }

@@ -23,7 +23,7 @@ fn read(path: &Path) -> Value {
 /// Every 2026-07-28 example of the given types. Each type must have one.
 pub fn examples(types: &[&str]) -> Vec<Value> {
     let of_type = |name: &&str| {
-        let folder = folder(Revision::MODERN).join("examples").join(name);
+        let folder = folder(Revision::NEWEST_MODERN).join("examples").join(name);
         let files =
             fs::read_dir(&folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
         let mut paths: Vec<_> = files.map(|file| file.unwrap().path()).collect();

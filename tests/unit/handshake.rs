@@ -1,13 +1,13 @@
 //! `initialize` and `server/discover`, each answered from the other.
 
-use mcp_bridge::protocol::listen::Offers;
+use mcp_bridge::protocol::listen::{Lists, Offers};
 use mcp_bridge::protocol::revision::Revision::{self, *};
 use mcp_bridge::translate::declaration::Declaration;
 use mcp_bridge::translate::handshake::{self, Discovery};
 
-use crate::support::{call, declared, expand, json, message, response};
+use crate::support::{call, declared, expand, json, lists, message, response};
 
-const ALL_OFFERS: Offers = Offers { lists: [true; 3], updates: true };
+const ALL_OFFERS: Offers = Offers { lists: Lists::ALL, updates: true };
 
 fn initialized(discovered: &str, revision: Revision) -> String {
     handshake::initialize_result(json(discovered), revision, &Declaration::default(), ALL_OFFERS)
@@ -59,6 +59,18 @@ fn the_answer_to_discover_tells_the_servers_era() {
 }
 
 #[test]
+fn the_revision_for_a_server_is_the_newest_modern_one_in_common() {
+    for (versions, expected) in [
+        (r#"["2027-01-01","2026-07-2\u0038",1,"2025-11-25"]"#, Some(V2026_07_28)),
+        (r#"["2025-11-25"]"#, None),
+        (r#"["2027-01-01"]"#, None),
+    ] {
+        let answer = response(&format!(r#""result":{{"supportedVersions":{versions}}}"#));
+        assert_eq!(Discovery::of(&answer).revision(), expected, "{versions}");
+    }
+}
+
+#[test]
 fn with_no_version_in_common_the_error_names_both_lists() {
     assert_eq!(
         handshake::no_common_version(json(r#"["2027-01-01"]"#), V2025_06_18).to_json(),
@@ -76,7 +88,7 @@ fn a_result_tells_its_capabilities() {
         json(r#"{"capabilities":{"logging":{},"tools":null,"resources":{"subscribe":true}}}"#);
     let has = |name| handshake::has_capability(result, name);
     assert_eq!(["logging", "tools", "prompts"].map(has), [true, false, false]);
-    assert_eq!(handshake::offers(result), Offers { lists: [false; 3], updates: true });
+    assert_eq!(handshake::offers(result), Offers { lists: lists(""), updates: true });
 }
 
 #[test]
@@ -125,9 +137,9 @@ fn a_client_is_told_only_of_capabilities_that_it_can_parse() {
 fn no_notification_is_promised_that_cannot_come() {
     let server = r#"{"tools":{"listChanged":true,"x":true},"prompts":{"listChanged":false},"resources":{"subscribe":true,"listChanged":true}}"#;
     for (lists, updates, tools, resources) in [
-        ([false; 3], false, r#""x":true"#, ""),
-        ([true, false, false], true, r#""listChanged":true,"x":true"#, r#""subscribe":true"#),
-        ([false, true, true], false, r#""x":true"#, r#""listChanged":true"#),
+        (lists(""), false, r#""x":true"#, ""),
+        (lists("tools"), true, r#""listChanged":true,"x":true"#, r#""subscribe":true"#),
+        (lists("prompts resources"), false, r#""x":true"#, r#""listChanged":true"#),
     ] {
         assert_eq!(
             carried(server, V2025_11_25, "{}", Offers { lists, updates }),

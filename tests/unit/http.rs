@@ -1,5 +1,6 @@
 //! Headers, and the rules of RFC 9110 that the transport leans on.
 
+use mcp_bridge::exchange::Credentials;
 use mcp_bridge::protocol::http::{self, Headers};
 use mcp_bridge::state;
 
@@ -47,6 +48,7 @@ fn a_media_type_ignores_case_and_parameters() {
     for (value, is_json) in [
         ("application/json", true),
         ("Application/JSON ; charset=utf-8", true),
+        ("application/json; malformed", true),
         ("application/json-seq", false),
         ("text/plain; x=application/json", false),
     ] {
@@ -70,8 +72,37 @@ fn a_body_is_plain_unless_compressed_or_in_another_charset() {
         ("content-type", "application/json; charset=utf-16", false),
         ("content-type", "application/json; charset=utf-8; charset = utf-7", false),
         ("content-encoding", "gzip", false),
+        ("accept", "*/*", true),
     ] {
         assert_eq!(headers(&[(name, value)]).is_plain_utf8(), expected, "{value}");
+    }
+}
+
+#[test]
+fn no_spelling_of_another_charset_is_plain() {
+    for parameters in [
+        r#"CHARSET="UTF-7""#,
+        "charset = utf-7",
+        r#"charset="utf\-7""#,
+        "charset=utf-_7",
+        "charset=",
+        r#"a=";"; charset=utf-7"#,
+        r#"a="; charset=utf-7""#,
+        "charset*=utf-7",
+        "charset=utf-7; charset=utf-8",
+        "charset=utf-8; charset=utf-7",
+    ] {
+        let value = format!("application/json; {parameters}");
+        assert!(!headers(&[("content-type", &value)]).is_plain_utf8(), "{value}");
+        let repeated = [("content-type", "application/json"), ("content-type", &value)];
+        assert!(!headers(&repeated).is_plain_utf8(), "{value}");
+    }
+}
+
+#[test]
+fn a_content_type_that_does_not_parse_is_not_plain() {
+    for value in [&b""[..], b"json", b"application/json; x", b"a/b,a/b", b"a/b; x=\"\xff\""] {
+        assert!(!Headers::default().with("content-type", value).is_plain_utf8(), "{value:?}");
     }
 }
 
@@ -84,6 +115,7 @@ fn the_size_of_headers_is_that_of_their_names_and_values() {
 #[test]
 fn headers_cross_a_queue_unchanged() {
     let sent = headers(&[("a", "1"), ("b", ""), ("a", "3")]).with("c", *b"\xff");
+    let sent = Credentials { headers: sent, query: String::new() };
     assert_eq!(state::decode(&state::encode(&sent)), Some(sent));
 }
 
@@ -93,6 +125,8 @@ fn a_stream_is_accepted_only_by_name_and_with_some_weight() {
         (&["application/json, text/event-stream"][..], true),
         (&["application/json", "Text/Event-Stream;q=0.1"], true),
         (&["application/json;q=0, text/event-stream;v=0"], true),
+        (&["*; q=.2, text/event-stream"], true),
+        (&[r#"text/plain; x="a,text/event-stream,b""#, "text/event-stream+json"], false),
         (&["text/event-stream;q=0"], false),
         (&["text/event-stream; Q=0.000, */*"], false),
         (&["application/json"], false),

@@ -1,8 +1,8 @@
 //! What a server offers to notify of, and what a listener asks for.
 
-use mcp_bridge::protocol::listen::{Filter, Offers};
+use mcp_bridge::protocol::listen::{Filter, Lists, Offers};
 
-use crate::support::{call, json, notice};
+use crate::support::{call, json, lists, notice};
 
 fn filter(notifications: &str) -> Option<Filter> {
     let params = format!(r#"{{"notifications":{notifications}}}"#);
@@ -12,10 +12,10 @@ fn filter(notifications: &str) -> Option<Filter> {
 #[test]
 fn only_a_true_flag_is_an_offer() {
     for (capabilities, lists, updates) in [
-        (r#"{"tools":{"listChanged":true}}"#, [true, false, false], false),
-        (r#"{"prompts":{"listChanged":true}}"#, [false, true, false], false),
-        (r#"{"resources":{"listChanged":true}}"#, [false, false, true], false),
-        (r#"{"resources":{"subscribe":true}}"#, [false; 3], true),
+        (r#"{"tools":{"listChanged":true}}"#, lists("tools"), false),
+        (r#"{"prompts":{"listChanged":true}}"#, lists("prompts"), false),
+        (r#"{"resources":{"listChanged":true}}"#, lists("resources"), false),
+        (r#"{"resources":{"subscribe":true}}"#, lists(""), true),
     ] {
         let offers = Offers::of(json(capabilities));
         assert_eq!((offers, offers.any()), (Offers { lists, updates }, true));
@@ -27,8 +27,10 @@ fn only_a_true_flag_is_an_offer() {
 
 #[test]
 fn offers_intersect_flag_by_flag() {
-    let offers =
-        |bits: u8| Offers { lists: [1, 2, 4].map(|bit| bits & bit != 0), updates: bits > 7 };
+    let offers = |bits: u8| {
+        let [tools, prompts, resources, updates] = [1, 2, 4, 8].map(|bit| bits & bit != 0);
+        Offers { lists: Lists { tools, prompts, resources }, updates }
+    };
     for (left, right) in (0..16).flat_map(|left| (0..16).map(move |right| (left, right))) {
         assert_eq!(offers(left).and(offers(right)), offers(left & right));
     }

@@ -3,6 +3,7 @@
 use mcp_bridge::protocol::http::Headers;
 use mcp_bridge::protocol::json::{Document, Json};
 use mcp_bridge::protocol::jsonrpc::{Message, Request, Response};
+use mcp_bridge::protocol::listen::Lists;
 use mcp_bridge::protocol::meta::LogLevel;
 use mcp_bridge::protocol::revision::Revision;
 use mcp_bridge::translate::declaration::Declaration;
@@ -50,6 +51,13 @@ pub fn headers(pairs: &[(&str, &str)]) -> Headers {
     let mut headers = Headers::default();
     pairs.iter().for_each(|(name, value)| headers.add(name, value));
     headers
+}
+
+/// The lists that `names` mentions.
+pub fn lists(names: &str) -> Lists {
+    let [tools, prompts, resources] =
+        ["tools", "prompts", "resources"].map(|list| names.contains(list));
+    Lists { tools, prompts, resources }
 }
 
 pub fn level(name: &str) -> Option<LogLevel> {

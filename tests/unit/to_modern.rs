@@ -4,7 +4,7 @@ use mcp_bridge::protocol::listen::Filter;
 use mcp_bridge::protocol::method::Method::*;
 use mcp_bridge::translate::to_modern::{self, Audience, Call};
 
-use crate::support::{json, level, message, notice, request, response};
+use crate::support::{json, level, lists, message, notice, request, response};
 
 #[test]
 fn a_result_gains_what_2026_07_28_requires() {
@@ -128,7 +128,7 @@ fn a_subscribed_notification_names_its_listen_request() {
 
 #[test]
 fn the_acknowledgement_lists_what_is_honoured() {
-    let honoured = Filter { lists: [true, false, false], uris: vec!["u".into()] };
+    let honoured = Filter { lists: lists("tools"), uris: vec!["u".into()] };
     assert_eq!(
         to_modern::acknowledgement(&honoured, r#""l""#),
         message(

@@ -2,7 +2,7 @@
 
 use mcp_bridge::protocol::meta::LogLevel;
 use mcp_bridge::protocol::method::{self, Method};
-use mcp_bridge::protocol::revision::{self, Feature, Revision};
+use mcp_bridge::protocol::revision::{self, Feature, ProtocolEra, Revision};
 
 use crate::support::level;
 
@@ -34,6 +34,21 @@ fn a_version_can_be_legacy_without_being_known() {
         assert_eq!(Revision::parse_legacy(text).is_some(), known_legacy, "{text}");
         assert_eq!(revision::is_legacy_version(text), legacy, "{text}");
     }
+}
+
+#[test]
+fn each_revision_has_its_era() {
+    let of_era =
+        |era| REVISIONS.into_iter().filter(move |name| Revision::parse(name).unwrap().era() == era);
+    assert!(of_era(ProtocolEra::Legacy).eq(Revision::LEGACY.map(Revision::as_str)));
+    assert_eq!(
+        revision::modern_versions(),
+        format!("{:?}", of_era(ProtocolEra::Modern).collect::<Vec<_>>())
+    );
+    assert_eq!(
+        [Revision::NEWEST_LEGACY, Revision::NEWEST_MODERN].map(Revision::as_str),
+        REVISIONS[3..]
+    );
 }
 
 #[test]
@@ -97,6 +112,7 @@ fn log_levels_rise_as_in_syslog() {
     let names = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
     let levels = names.map(|name| level(name).unwrap());
     assert_eq!(levels.map(LogLevel::as_str), names);
+    assert_eq!(names.map(LogLevel::named), levels.map(Some));
     assert!(levels.is_sorted_by(|lower, higher| lower < higher));
     assert_eq!(levels[0], LogLevel::MOST_VERBOSE);
     assert_eq!(["warn", "INFO"].map(level), [None; 2]);

@@ -8,6 +8,7 @@ use table::Belief;
 pub use table::{Era, Evidence, Purpose};
 
 use super::parts::{Exchange, Upstream};
+use super::peers;
 use super::runtime::body::Body;
 use super::runtime::stop::Stop;
 use crate::config::UpstreamEra;
@@ -41,6 +42,9 @@ pub async fn determine(exchange: &Exchange, purpose: Purpose) -> Result<Era, Sto
 pub async fn probe(exchange: &Exchange, upstream: &Upstream) -> Result<Probe, Stop> {
     let probe = probe::send(exchange, upstream).await?;
     report(exchange, probe.evidence);
+    if probe.evidence == Evidence::Discovered {
+        peers::note_callout_reach(exchange, true);
+    }
     Ok(probe)
 }
 
@@ -67,6 +71,10 @@ pub fn report(exchange: &Exchange, evidence: Evidence) {
         return;
     }
     let (task, request) = (&exchange.task, &exchange.request);
+    let (before, now) = (belief(exchange), task.now());
+    if before.next(evidence, now) == before {
+        return;
+    }
     let caller = caller_era(exchange);
     let mut next = Belief::default();
     task.update(CAPACITY, request.server_key(), |server| {

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use super::table::Evidence;
 use crate::exchange::parts::{Exchange, ServerResponse, Upstream, ignore_requests};
 use crate::exchange::runtime::event::Callout;
+use crate::exchange::runtime::inbox::CalloutFailure;
 use crate::exchange::runtime::stats::Stat;
 use crate::exchange::runtime::stop::Stop;
-use crate::exchange::runtime::task::CalloutFailure;
 use crate::protocol::error::{
     HEADER_MISMATCH, INVALID_PARAMS, MISSING_CAPABILITY, UNSUPPORTED_VERSION,
 };
@@ -49,8 +49,10 @@ pub async fn send(exchange: &Exchange, upstream: &Upstream) -> Result<Probe, Sto
         };
     exchange.task.count(|server| Stat::Probes { server, outcome });
     if matches!(outcome, "silent" | "transport_failed") {
-        let advice = "If the server is up, set its callout or its upstream_era";
-        exchange.warn("probe", &format!("the era probe ended as {outcome}. {advice}"));
+        upstream.warn_of(
+            "the era probe's",
+            &format!("ended as {outcome}, which upstream_era would avoid"),
+        );
     }
     Ok(probe)
 }
@@ -62,13 +64,16 @@ async fn read(exchange: &Exchange, mut response: ServerResponse) -> Result<Probe
         return Ok(Probe { evidence: Evidence::ProbeBlocked, discovered: None });
     }
     let head = Rc::clone(&response.head);
+    // A server that is failing says nothing of its era, whatever the form of its error.
+    let refused =
+        if response.status < 500 { Evidence::ProbeRefused } else { Evidence::ProbeUnanswered };
     let judge = |answer: &Response<'_>| match Discovery::of(answer) {
         Discovery::Modern(result) => Probe {
             evidence: Evidence::Discovered,
             discovered: Some((head, result.raw().to_owned())),
         },
         Discovery::Incompatible(_) => Probe { evidence: Evidence::Discovered, discovered: None },
-        Discovery::NotModern => Probe { evidence: Evidence::ProbeRefused, discovered: None },
+        Discovery::NotModern => Probe { evidence: refused, discovered: None },
     };
     let answered =
         response.read_answer(&exchange.responder, PROBE_ID, &mut ignore_requests, judge).await?;

@@ -16,8 +16,10 @@ const REST_AFTER_PROBE: Millis = 5000;
 pub enum Era {
     Modern,
     Legacy,
-    /// The server did not answer this caller's probe as a modern one does.
+    /// The server refused this caller's probe as a legacy one does.
     Unproven,
+    /// The probe met silence, or something that is not MCP.
+    Unanswered,
     /// The probe did not get through to it.
     Unknown,
 }
@@ -33,7 +35,7 @@ pub struct Belief {
 pub enum Evidence {
     /// `server/discover` has succeeded.
     Discovered,
-    /// The server has refused a probe as a legacy one does.
+    /// The server has refused `server/discover` as a legacy one does.
     ProbeRefused,
     /// A probe has met silence, or something that is not MCP.
     ProbeUnanswered,
@@ -90,8 +92,8 @@ impl Belief {
             (Evidence::Discovered, _) | (_, Some(Modern)) => Era::Modern,
             _ if self.is_legacy() => Era::Legacy,
             (Evidence::ProbeRefused, _) => Era::Unproven,
-            (_, Some(Disputed)) => Era::Modern,
-            (Evidence::ProbeUnanswered, _) => Era::Unproven,
+            (_, Some(Disputed)) if !matches!(self.caller, Some(Unproven { .. })) => Era::Modern,
+            (Evidence::ProbeUnanswered, _) | (_, Some(Disputed)) => Era::Unanswered,
             _ => Era::Unknown,
         }
     }
@@ -123,3 +125,6 @@ impl Belief {
         Self { server, caller }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,24 +2,125 @@
 
 use super::held_call_ref::HeldCallRef;
 use super::session::Session;
+use crate::exchange::parts::{Exchange, Phase, Watch};
+use crate::exchange::policy::Approved;
 use crate::exchange::runtime::event::Signal;
+use crate::exchange::runtime::inbox::Source;
 use crate::exchange::runtime::stats::{Ending, Outcome};
 use crate::exchange::runtime::stop::Stop;
 use crate::protocol::error::RpcError;
+use crate::protocol::http::Headers;
 use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::Response;
+use crate::state::{Address, Key, Millis};
+
+/// The call gives a trip up first. This ends the POST if the call has gone without a word.
+const TRIP_MARGIN: Millis = 1000;
 
 /// Sends an answer to its call. One that is late, repeated or unknown is dropped there or here.
 pub fn deliver(session: &Session<'_>, response: &Response<'_>) -> Result<(), Stop> {
-    let exchange = session.exchange;
-    let id = response.id.and_then(Json::as_str).unwrap_or_default();
-    if let (Some(key), Some(reference)) = (session.key, HeldCallRef::parse(exchange, &id)?) {
+    if let Some((key, reference)) = addressee(session, response)? {
         let (message, credentials) =
-            (response.json.raw().to_owned(), exchange.request.credentials());
-        exchange.task.send(
-            reference.call,
-            Signal::Answer { session: key, number: reference.number, message, credentials },
-        );
+            (response.json.raw().to_owned(), session.exchange.request.credentials());
+        let answer =
+            Signal::Answer { session: key, number: reference.number, message, credentials };
+        session.exchange.task.send(reference.call, answer);
+    }
+    Ok(())
+}
+
+/// The same for an answer that has a POST to itself, which it offers to the call for its next trip
+/// to the server. Returns the call's address, if that will say whether it takes the offer.
+pub fn offer(session: &Session<'_>, response: &Response<'_>) -> Result<Option<Address>, Stop> {
+    let (exchange, task) = (session.exchange, &session.exchange.task);
+    exchange.responder.require_allowed_origin()?;
+    let Some((key, reference)) =
+        addressee(session, response)?.filter(|(_, reference)| reference.takes_offers)
+    else {
+        return deliver(session, response).map(|()| None);
+    };
+    let (message, credentials) = (response.json.raw().to_owned(), exchange.request.credentials());
+    task.accept_signals();
+    task.send(
+        reference.call,
+        Signal::Offer {
+            session: key,
+            number: reference.number,
+            message,
+            credentials,
+            from: task.address,
+        },
+    );
+    Ok(Some(reference.call))
+}
+
+fn addressee(
+    session: &Session<'_>,
+    response: &Response<'_>,
+) -> Result<Option<(Key, HeldCallRef)>, Stop> {
+    let id = response.id.and_then(Json::as_str).unwrap_or_default();
+    Ok(session.key.zip(HeldCallRef::parse(session.exchange, &id)?))
+}
+
+/// Takes the call's request to the server on this POST's route, and passes the response back to the
+/// call as it comes. The POST gets its 202 when that ends, or when the call has no use for it.
+pub async fn carry_trip(exchange: &Exchange, call: Address) -> Ending {
+    let task = &exchange.task;
+    let deadline = task.now() + exchange.limits().callout_timeout_ms;
+    if let Some(Signal::Ride { headers, body, relays_challenge }) =
+        task.next_signal(deadline).await?
+    {
+        exchange
+            .forward(Approved::of_held_call(&exchange.request, &headers, body), Watch::Response);
+        drop(headers);
+        let deadline = task.now() + exchange.limits().input_timeout_ms + TRIP_MARGIN;
+        let mut until_released =
+            |signal: Option<Signal>| signal.map_or(Ok(()), |_| Err(Stop::Cancelled));
+        let piped = task
+            .with_signals(
+                deadline,
+                pipe_response(exchange, call, relays_challenge),
+                &mut until_released,
+            )
+            .await;
+        match piped {
+            Ok(Some(())) if exchange.responder.phase() == Phase::Done => {
+                return Ok(Outcome::Failed);
+            }
+            Ok(_) | Err(Stop::Cancelled) => {}
+            Err(stop) => {
+                task.send(call, Signal::RideBroken { from: task.address });
+                return Err(stop);
+            }
+        }
+    }
+    exchange.responder.accept();
+    Ok(Outcome::Bridged)
+}
+
+async fn pipe_response(
+    exchange: &Exchange,
+    call: Address,
+    relays_challenge: bool,
+) -> Result<(), Stop> {
+    let (task, response) = (&exchange.task, exchange.response(None).await?);
+    let is_challenge = relays_challenge && matches!(response.status, 401 | 403);
+    let mut end = is_challenge || task.has_response_ended();
+    task.send(
+        call,
+        Signal::RideHead { from: task.address, head: Headers::clone(&response.head), end },
+    );
+    if is_challenge {
+        exchange.responder.release(Outcome::Failed)?;
+    }
+    while !end {
+        let arrived = task.wait(None, |inbox| {
+            let response = inbox.response(Source::OwnRoute);
+            (response.unread_bytes() > 0 || response.has_ended).then(|| response.take_body())
+        });
+        let bytes = arrived.await?.flatten().map(|body| body.bytes).unwrap_or_default();
+        end = task.has_response_ended();
+        task.send(call, Signal::RideChunk { from: task.address, bytes, end });
     }
     Ok(())
 }

@@ -62,9 +62,13 @@ pub async fn finish(sent: SentCall<'_>, body: Body) -> Ending {
             responder.respond(200, message);
             Ok(Outcome::of(succeeded))
         }
-        (Some(CallOutcome::InputRequired(result)), Some(body)) => {
+        (Some(outcome), Some(body)) => {
             drop(response);
-            Box::pin(held_call::run(&sent, body, result)).await
+            Box::pin(held_call::run(sent, body, outcome)).await
+        }
+        (Some(CallOutcome::LacksHeaders(message)), None) => {
+            responder.respond(200, message);
+            Ok(Outcome::Failed)
         }
         (Some(CallOutcome::InputRequired(_)), None) => Err(Stop::failed(
             "The server needs input from the client, but input_requests is off for it in mcp-bridge",

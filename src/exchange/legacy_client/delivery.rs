@@ -8,8 +8,8 @@ use super::session::{STREAM_GRACE, Session};
 use crate::exchange::parts::Phase;
 use crate::exchange::runtime::budget::Permit;
 use crate::exchange::runtime::event::{Resource, Signal};
+use crate::exchange::runtime::inbox::Closure;
 use crate::exchange::runtime::stop::Stop;
-use crate::exchange::runtime::task::Closure;
 use crate::protocol::sse;
 use crate::state::sessions::GetStream;
 use crate::state::{Address, Millis};
@@ -49,17 +49,49 @@ impl<'a> HeldCallDelivery<'a> {
         Self { session, reference: HeldCallRef::first(session.exchange), resumption: None }
     }
 
+    /// Whether the client is listening on a GET, or is about to.
+    pub fn has_channel(&self) -> bool {
+        self.resumption.is_some()
+            || self.session.current().stream.is_open_or_expected(self.session.exchange.task.now())
+    }
+
     pub async fn ask(&mut self, questions: String) -> Result<(), Stop> {
-        if self.resumption.is_none() && self.push_on_get(&questions).await? {
+        let why = "The server needs input, but the client has no open GET stream that can take the request";
+        if self.try_ask(questions).await? { Ok(()) } else { Err(Stop::failed(why)) }
+    }
+
+    /// Says whether there was a way to send the requests.
+    pub async fn try_ask(&mut self, requests: String) -> Result<bool, Stop> {
+        self.send_progress()?;
+        if self.resumption.is_none() && self.push_on_get(&requests).await? {
+            return Ok(true);
+        }
+        if self.session.can_resume() {
+            self.send_by_resumption(&requests)?;
+        }
+        Ok(self.session.can_resume())
+    }
+
+    /// Sends on the notifications that the server has made so far. The call's own stream can take
+    /// only one more write, so with no other way they wait for the result.
+    pub fn send_progress(&mut self) -> Result<(), Stop> {
+        let (task, responder) = (&self.session.exchange.task, &self.session.exchange.responder);
+        if !(1..=task.limits().max_stream_bytes).contains(&responder.backlog_bytes()) {
             return Ok(());
         }
-        if !self.session.can_resume() {
-            let why = "The server needs input, but the client has no open GET stream that can take the request";
-            return Err(Stop::failed(why));
+        if self.resumption.is_some() {
+            return self.send_by_resumption("");
         }
+        if let GetStream::Open(stream) = self.session.current().stream {
+            task.send(stream, Signal::Push { events: responder.take_backlog(), from: None });
+        }
+        Ok(())
+    }
+
+    fn send_by_resumption(&mut self, events: &str) -> Result<(), Stop> {
         let responder = &self.session.exchange.responder;
         let point = sse::resumption_point(&self.reference.next().to_text(), RESUME_AFTER_MS);
-        let events = responder.take_backlog() + &questions + &point;
+        let events = responder.take_backlog() + events + &point;
         if self.resumption.is_none() && responder.has_room_for(&events) {
             self.leave_post(events);
             return Ok(());
@@ -89,9 +121,11 @@ impl<'a> HeldCallDelivery<'a> {
         let events = responder.take_backlog() + &event;
         drop((message, event));
         if !self.session.can_resume() {
-            // With no GET to take it, the POST is worth a try: its limit may be higher than assumed.
-            let is_pushed = self.push_on_get(&events).await?;
-            responder.end_with_events(if is_pushed { String::new() } else { events });
+            if !self.push_on_get(&events).await? {
+                let why = "The result is too large for a response that has already begun, and the client has no GET stream that can take it";
+                return Err(Stop::failed(why));
+            }
+            responder.end_with_events(String::new());
             return Ok(());
         }
         // After an error with no id, the TypeScript client would open a second plain GET.

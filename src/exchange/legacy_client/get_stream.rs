@@ -13,7 +13,7 @@ use crate::exchange::runtime::event::{Resource, Signal};
 use crate::exchange::runtime::stats::{Ending, Outcome};
 use crate::exchange::runtime::stop::Stop;
 use crate::protocol::http;
-use crate::protocol::listen::{Filter, Offers};
+use crate::protocol::listen::{Filter, Lists, Offers};
 use crate::protocol::revision::{Feature, Revision};
 use crate::protocol::sse;
 use crate::state::Millis;
@@ -105,7 +105,7 @@ pub async fn open_http_sse(exchange: &Exchange) -> Ending {
     let _stream = exchange.task.account.take(Resource::STREAMS, 1)?;
     let (mut session, id) =
         Session::create(exchange, SessionRecord::new(negotiated.clone()), negotiated)?;
-    let asked = Filter { lists: [true; 3], uris: vec![PLACEHOLDER_URI.to_owned()] };
+    let asked = Filter { lists: Lists::ALL, uris: vec![PLACEHOLDER_URI.to_owned()] };
     let (mut relay, honoured) = match listen::open(&session, &asked).await? {
         Listen::Acknowledged(relay, honoured) => (relay, honoured),
         Listen::Relayed(outcome) => return Ok(outcome),

@@ -1,19 +1,20 @@
 //! `initialize`, sent on as `server/discover` and answered from that.
 
 use super::session::{STREAM_GRACE, Session};
-use crate::exchange::era::{self, Era, Purpose};
+use crate::config::Translate;
+use crate::exchange::era::{self, Evidence};
 use crate::exchange::parts::{Exchange, Watch, cors, ignore_requests};
 use crate::exchange::policy::{Approved, Passage};
 use crate::exchange::runtime::body::{Body, Parsed};
-use crate::exchange::runtime::stats::{Ending, Outcome, Stat};
+use crate::exchange::runtime::stats::{Ending, Loss, Outcome, Stat};
 use crate::exchange::runtime::stop::Stop;
-use crate::exchange::untranslated;
+use crate::exchange::{peers, untranslated};
 use crate::protocol::http::{self, Headers};
 use crate::protocol::json::{Document, Json, Pieces};
 use crate::protocol::jsonrpc::{self, Request, Response};
 use crate::protocol::listen::Offers;
 use crate::protocol::method::Method;
-use crate::protocol::revision::Revision;
+use crate::protocol::revision::{Feature, Revision};
 use crate::state::session_id::{self, Negotiated};
 use crate::state::sessions::{self, GetStream, SessionRecord};
 use crate::translate::declaration::Declaration;
@@ -43,10 +44,6 @@ pub async fn initialize(
     let is_sse = exchange.request.sse_session.is_some();
     if is_sse {
         Session::load(exchange)?;
-    } else if era::known(exchange, Purpose::Open) == Some(Era::Legacy) {
-        // Only a stale id of the bridge's brings it here.
-        exchange.forward(for_legacy_server(exchange, body, parsed).await?, Watch::Nothing);
-        return Ok(Outcome::Passed);
     }
     gate.read(parsed)?;
     gate.check_name(request)?;
@@ -72,37 +69,60 @@ pub async fn initialize(
         .await?;
     let error = match outcome {
         Some(DiscoverOutcome::Discovered(result)) => {
+            era::report(exchange, Evidence::Discovered);
             return answer_initialize(exchange, request, &response.head, &result);
         }
         Some(DiscoverOutcome::Incompatible(error)) => error,
         // A repeat skips policy, so it must never follow a refusal that policy made.
-        _ if !is_sse
-            && upstream.has_sent_response()
-            && era::was_rolled_back(exchange, &upstream).await? =>
-        {
-            let repeat = upstream.repeat(for_legacy_server(exchange, body, parsed).await?, None);
-            return upstream.call(repeat).await??.relay_unchanged(responder);
+        _ if !is_sse && era::is_detected(exchange) && upstream.has_sent_response() => {
+            let is_refusal = outcome.is_some() || response.status == 400;
+            match Box::pin(era::probe(exchange, &upstream)).await?.evidence {
+                Evidence::ProbeRefused => {
+                    peers::set_needs_modern(exchange, false);
+                    let repeat =
+                        upstream.repeat(for_legacy_server(exchange, body, parsed).await?, None);
+                    let response = upstream
+                        .call(repeat)
+                        .await?
+                        .map_err(|failure| upstream.explain(failure))?;
+                    return response.relay_unchanged(responder);
+                }
+                // No callout gets through, so the client's next `initialize` must show the era.
+                Evidence::ProbeBlocked | Evidence::ProbeUnanswered
+                    if is_refusal && !peers::needs_modern(exchange) =>
+                {
+                    era::report(exchange, Evidence::ProbeRefused);
+                    return responder.redirect_to_same_url();
+                }
+                _ => match outcome {
+                    Some(DiscoverOutcome::NotModern(Some(error))) => error,
+                    Some(_) => return Err(names_no_modern_version()),
+                    None => return response.end_unanswered(responder).await,
+                },
+            }
         }
         Some(DiscoverOutcome::NotModern(Some(error))) => error,
-        Some(DiscoverOutcome::NotModern(None)) => {
-            return Err(Stop::failed(
-                "The server's answer to server/discover names no modern version",
-            ));
-        }
+        Some(DiscoverOutcome::NotModern(None)) => return Err(names_no_modern_version()),
         None => return response.end_unanswered(responder).await,
     };
     responder.respond(200, error);
     Ok(Outcome::Failed)
 }
 
-/// The `initialize` as it came, less any session id, which the server would refuse.
-async fn for_legacy_server(
+/// The `initialize` as it came, less a session id of the bridge's, which the server would refuse.
+pub async fn for_legacy_server(
     exchange: &Exchange,
     body: &Body,
     parsed: &Parsed<'_>,
 ) -> Result<Approved, Stop> {
-    let approved = untranslated::approve(exchange, Passage::LegacyToLegacy, body, parsed).await?;
-    Ok(approved.with([http::unset(http::SESSION_ID)]))
+    let approved =
+        untranslated::approve(exchange, untranslated::passage_to_legacy(exchange), body, parsed)
+            .await?;
+    Ok(approved.with(exchange.request.has_bridge_session().then(|| http::unset(http::SESSION_ID))))
+}
+
+fn names_no_modern_version() -> Stop {
+    Stop::failed("The server's answer to server/discover names no modern version")
 }
 
 fn judge(answer: &Response<'_>, call: Call<'_>) -> DiscoverOutcome {
@@ -135,8 +155,23 @@ pub fn answer_initialize(
         offers = offers.and(session.record.negotiated.offers);
     } else if offers.any() && !exchange.platform().can_turn_get_into_post() {
         offers = Offers::default();
+        exchange.report_loss(Loss::DroppedCapability, "legacy clients get no notifications, because the Lua helper is not ahead of the bridge");
     }
     let client = declaration(request, revision, sessions::DECLARATION_BYTES);
+    if client.inputs.any() && !exchange.request.server.input_requests {
+        exchange.report_loss(Loss::DroppedCapability, "a client's elicitation, sampling or roots are not carried, because input_requests is off");
+    } else if client.inputs.any()
+        && !offers.any()
+        && sse_session.is_none()
+        && !revision.supports(Feature::Reconnection)
+    {
+        exchange.report_loss(Loss::DroppedCapability, "a client's elicitation, sampling or roots are not carried, because it gets no GET stream. If the server serves legacy clients itself, set translate to when_needed");
+    }
+    if handshake::lists_legacy_revision(discovered.root())
+        && exchange.request.server.translate == Translate::WhenPossible
+    {
+        exchange.report_loss(Loss::DiscardedSession, "a legacy client is bridged though the server serves its revision, so it has no session there. To keep such state, set translate to when_needed");
+    }
     let result = handshake::initialize_result(discovered.root(), revision, &client, offers);
     let message = jsonrpc::result(request.id.map_or("null", Json::raw), &result);
     let negotiated = Negotiated {

@@ -8,7 +8,7 @@ use crate::exchange::parts::Exchange;
 use crate::exchange::runtime::stop::Stop;
 use crate::protocol::error::RpcError;
 use crate::state::process::Process;
-use crate::state::{Address, Key, decode, encode};
+use crate::state::{Address, Key, decode_extended, encode};
 
 const PREFIX: &str = "mcpb-1-";
 
@@ -17,6 +17,10 @@ pub struct HeldCallRef {
     process: u64,
     pub call: Address,
     pub number: u32,
+    /// The call answers an offer to carry its next trip. It is an extension, which release 0.1.0
+    /// neither writes nor reads.
+    #[serde(skip)]
+    pub takes_offers: bool,
 }
 
 impl HeldCallRef {
@@ -25,6 +29,7 @@ impl HeldCallRef {
             process: Process::load(exchange.platform()).id,
             call: exchange.task.address,
             number: 0,
+            takes_offers: true,
         }
     }
 
@@ -34,7 +39,7 @@ impl HeldCallRef {
     }
 
     pub fn to_text(self) -> String {
-        let mut bytes = encode(&self);
+        let mut bytes = encode(&(self, self.takes_offers));
         bytes.extend(Key::of(&[&bytes]).short());
         [PREFIX, &URL_SAFE_NO_PAD.encode(bytes)].concat()
     }
@@ -55,6 +60,8 @@ impl HeldCallRef {
             .decode(text.strip_prefix(PREFIX).filter(|rest| rest.len() < 128)?)
             .ok()?;
         let (content, checksum) = bytes.split_last_chunk()?;
-        decode(content).filter(|_| Key::of(&[content]).short() == *checksum)
+        let (reference, takes_offers) = decode_extended::<Self, bool>(content)?;
+        (Key::of(&[content]).short() == *checksum)
+            .then_some(Self { takes_offers: takes_offers == Some(true), ..reference })
     }
 }

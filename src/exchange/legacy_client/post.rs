@@ -1,7 +1,7 @@
 //! A POST in a session of the bridge's, or in none: which flow each kind of message takes.
 
 use super::session::Session;
-use super::{answer, call, handshake, session_changes, subscribe};
+use super::{answer, call, initialize, session_changes, subscribe};
 use crate::exchange::parts::Exchange;
 use crate::exchange::policy::Passage;
 use crate::exchange::runtime::body::Body;
@@ -24,7 +24,7 @@ pub async fn serve(exchange: &Exchange, body: Body) -> Ending {
     if let Some(initialize) =
         single.filter(|request| request.method == Method::Initialize && request.id.is_some())
     {
-        return Box::pin(handshake::initialize(exchange, &initialize, &body, &parsed)).await;
+        return Box::pin(initialize::serve(exchange, &initialize, &body, &parsed)).await;
     }
     let session = Session::load(exchange)?;
     let batch = gate.read(&parsed)?;
@@ -37,7 +37,16 @@ pub async fn serve(exchange: &Exchange, body: Body) -> Ending {
         if let Some(notification) = &batch.request {
             session.set_filter_state(notification);
         }
-        act_on_other_messages(&session, &batch)?;
+        let only = batch.messages().next().filter(|_| batch.len == 1);
+        if let Some(Message::Response(response)) = only {
+            if let Some(call) = answer::offer(&session, &response)? {
+                drop(parsed);
+                drop(body);
+                return Box::pin(answer::carry_trip(exchange, call)).await;
+            }
+        } else {
+            act_on_other_messages(&session, &batch)?;
+        }
         responder.accept();
         return Ok(Outcome::Bridged);
     };

@@ -8,6 +8,7 @@ use crate::exchange::runtime::stop::Stop;
 use crate::exchange::tool_cache::CheckedCall;
 use crate::exchange::{era, tool_cache};
 use crate::protocol::error::HEADER_MISMATCH;
+use crate::protocol::json::Pieces;
 use crate::protocol::jsonrpc::{Request, Response};
 use crate::protocol::method::Method;
 use crate::translate::envelope::Envelope;
@@ -21,8 +22,9 @@ pub struct SentCall<'a> {
     method: Method,
     checked: Checked,
     wraps_output: bool,
+    lacks_definition: bool,
     has_cursor: bool,
-    _permit: Permit,
+    permit: Permit,
 }
 
 /// A server's response to a call.
@@ -31,6 +33,8 @@ pub enum CallOutcome {
     Complete { message: String, succeeded: bool, may_be_legacy: bool },
     /// The `input_required` result.
     InputRequired(String),
+    /// The server wants headers that the bridge could not know of. With its error, translated.
+    LacksHeaders(String),
 }
 
 impl<'a> SentCall<'a> {
@@ -52,7 +56,8 @@ impl<'a> SentCall<'a> {
             checked: call.checked,
             wraps_output: call.wraps_output,
             has_cursor: request.method == Method::ListTools && request.param("cursor").is_some(),
-            _permit: session.exchange.task.account.reserve(bytes)?,
+            lacks_definition: call.lacks_definition,
+            permit: session.exchange.task.account.reserve(bytes)?,
         })
     }
 
@@ -60,6 +65,21 @@ impl<'a> SentCall<'a> {
     pub fn approve(&self, body: String) -> Approved {
         let gate = self.session.exchange.gate(Passage::LegacyToModern);
         gate.translated(self.checked.clone(), body).with(self.envelope.headers(None))
+    }
+
+    /// A request of the bridge's own, in the name of the call's client.
+    pub fn own_message(&self, method: Method, id: &str, params: Pieces) -> Approved {
+        let gate = self.session.exchange.gate(Passage::LegacyToModern);
+        gate.own_message(method, self.envelope.request(id, method, params))
+            .with(self.envelope.headers(None))
+    }
+
+    pub fn replace_headers(&mut self, call: CheckedCall) -> Result<(), Stop> {
+        self.permit.grow(call.checked.heap_bytes())?;
+        self.checked = call.checked;
+        self.wraps_output = call.wraps_output;
+        self.lacks_definition = call.lacks_definition;
+        Ok(())
     }
 
     pub fn may_need_input(&self) -> bool {
@@ -102,6 +122,9 @@ impl<'a> SentCall<'a> {
         let (message, listed) = to_legacy::response_and_tools(answer, call);
         if let (Ok(result), Some(tools)) = (answer.outcome, listed) {
             tool_cache::learn(exchange, !self.has_cursor, result, tools);
+        }
+        if self.lacks_definition && answer.error_code() == Some(HEADER_MISMATCH) {
+            return CallOutcome::LacksHeaders(message);
         }
         let may_be_legacy = era::may_be_legacy_refusal(answer);
         CallOutcome::Complete { message, succeeded: answer.outcome.is_ok(), may_be_legacy }

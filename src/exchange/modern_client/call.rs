@@ -2,16 +2,18 @@
 
 use super::handshake::{self, Declined, OrDeclined};
 use super::strict::{self, ModernRequest};
-use super::upstream_session::{RequestOutcome, UpstreamSession};
-use crate::exchange::era::{self, Evidence};
+use super::unchanged;
+use super::upstream_session::{Kind, RequestOutcome, UpstreamSession};
 use crate::exchange::parts::{Exchange, ServerResponse, Upstream, Watch};
 use crate::exchange::policy::{Approved, Checked, Passage};
 use crate::exchange::runtime::body::Body;
 use crate::exchange::runtime::budget::Permit;
+use crate::exchange::runtime::event::Callout;
 use crate::exchange::runtime::stats::{Ending, Outcome};
 use crate::exchange::runtime::stop::Stop;
 use crate::exchange::tool_cache::{self, CheckedCall};
-use crate::exchange::{quirks, untranslated};
+use crate::exchange::{era, peers, quirks};
+use crate::protocol::cookies;
 use crate::protocol::error::METHOD_NOT_FOUND;
 use crate::protocol::json::{Document, Json, Pieces};
 use crate::protocol::jsonrpc::{self, Message, Request, Response};
@@ -38,7 +40,21 @@ pub struct Call<'a> {
     checked: Option<Checked>,
     /// The server may be working on the request.
     is_running: bool,
+    /// The server has refused it in its modern form, so it can only be repeated.
+    is_trip_spent: bool,
     permit: Permit,
+}
+
+/// How a request that the server has refused unrun is sent again.
+#[derive(Clone, Copy)]
+enum Repeat {
+    /// The server has been upgraded.
+    AsModern,
+    /// The request has shown that the route lets its caller through.
+    InNewSession,
+    InRenewedSession,
+    /// A balancer chose a replica, which may not have been the session's.
+    OnOtherReplica,
 }
 
 /// The way there.
@@ -67,11 +83,79 @@ impl<'a> Call<'a> {
             alias: exchange.fresh_id(),
             checked: None,
             is_running: false,
+            is_trip_spent: false,
         })
     }
 
-    /// Checks the request against policy, translates it and forwards it.
-    pub async fn send(&mut self, request: &Request<'_>) -> Result<OrDeclined<()>, Stop> {
+    /// Checks the request against policy and translates it. It is forwarded, unless it has made its
+    /// trip already and can only be repeated.
+    pub async fn send(
+        &mut self,
+        request: &Request<'_>,
+        is_trip_spent: bool,
+    ) -> Result<OrDeclined<()>, Stop> {
+        if self.session.kind == Kind::Unopened {
+            let checked = self.check_without_session(request).await?;
+            return self.forward(checked, self.legacy_body(Some(request))).map(Ok);
+        }
+        if is_trip_spent {
+            // Later filters saw the headers as the client sent them.
+            self.checked = Some(self.exchange.gate(Passage::ModernToUnknown).check(Some(request))?);
+            self.is_trip_spent = true;
+            return Ok(Ok(()));
+        }
+        let checked = match self.check_in_session(request).await? {
+            Ok(checked) => checked,
+            Err(declined) => return Ok(Err(declined)),
+        };
+        self.enable_logs().await?;
+        self.forward(checked, self.legacy_body(Some(request))).map(Ok)
+    }
+
+    /// For a listen with nothing to deliver.
+    pub fn send_ping(&mut self, checked: Checked) -> Result<(), Stop> {
+        self.forward(checked, self.legacy_body(None))
+    }
+
+    pub fn approve(&self, checked: Checked, body: String) -> Approved {
+        self.exchange.gate(self.passage).translated(checked, body).with(self.session.headers())
+    }
+
+    fn forward(&mut self, checked: Checked, body: String) -> Result<(), Stop> {
+        self.permit.grow(checked.heap_bytes())?;
+        self.exchange.forward(self.approve(checked.clone(), body), Watch::Response);
+        self.checked = Some(checked);
+        self.is_running = self.session.kind != Kind::Unopened;
+        Ok(())
+    }
+
+    fn are_headers_promised(&self) -> bool {
+        self.exchange.request.server.policy_headers
+            || self.passage == Passage::ModernToFormerlyModern
+    }
+
+    /// A server with no sessions will run the request, and lists its tools without one. Any other
+    /// refuses it, and it is checked again before it is repeated.
+    async fn check_without_session(&self, request: &Request<'_>) -> Result<Checked, Stop> {
+        if !self.are_headers_promised() {
+            return self.exchange.gate(self.passage).check(Some(request));
+        }
+        if peers::keeps_sessions(self.exchange) != Some(true) {
+            let call = self.check(request).await?;
+            if !call.lacks_definition {
+                return Ok(call.checked);
+            }
+            if !tool_cache::was_list_refused(self.exchange) {
+                return Err(tool_cache::no_definition());
+            }
+        }
+        self.exchange.gate(Passage::ModernToSessionless).check(Some(request))
+    }
+
+    async fn check_in_session(
+        &mut self,
+        request: &Request<'_>,
+    ) -> Result<OrDeclined<Checked>, Stop> {
         let mut call = self.check(request).await?;
         if call.lacks_definition
             && self.session.request(Method::Ping, "{}").await? == RequestOutcome::SessionGone
@@ -84,28 +168,7 @@ impl<'a> Call<'a> {
         if call.lacks_definition && self.exchange.request.server.policy_headers {
             return Err(tool_cache::no_definition());
         }
-        self.enable_logs().await?;
-        self.forward(call.checked, self.legacy_body(Some(request))).map(Ok)
-    }
-
-    /// For a listen with nothing to deliver.
-    pub fn send_ping(&mut self, checked: Checked) -> Result<(), Stop> {
-        self.forward(checked, self.legacy_body(None))
-    }
-
-    pub fn approve(&self, checked: Checked, body: String) -> Approved {
-        self.exchange
-            .gate(self.passage)
-            .translated(checked, body)
-            .with(handshake::session_headers(&self.session.record))
-    }
-
-    fn forward(&mut self, checked: Checked, body: String) -> Result<(), Stop> {
-        self.permit.grow(checked.heap_bytes())?;
-        self.exchange.forward(self.approve(checked.clone(), body), Watch::Response);
-        self.checked = Some(checked);
-        self.is_running = true;
-        Ok(())
+        Ok(Ok(call.checked))
     }
 
     async fn check(&self, request: &Request<'_>) -> Result<CheckedCall, Stop> {
@@ -161,32 +224,39 @@ impl Call<'_> {
     }
 
     async fn receive(&mut self, body: Option<Body>) -> Ending {
-        let responder = &self.exchange.responder;
-        let mut response = self.exchange.response(None).await?;
+        let (exchange, responder) = (self.exchange, &self.exchange.responder);
+        if self.is_trip_spent {
+            return Box::pin(self.repeat(body, Repeat::InNewSession)).await;
+        }
+        let mut response = exchange.response(None).await?;
+        let is_unopened = self.session.kind == Kind::Unopened;
         if !response.may_be_json_rpc() {
             // After a gateway's timeout the server goes on working, for a client that has given up.
-            self.is_running = response.status >= 500;
+            self.is_running &= response.status >= 500;
+            if matches!(response.status, 401 | 403) && self.session.is_new {
+                peers::revoke_admission(exchange);
+            }
             return response.relay_failure(responder).await;
         }
-        self.is_running = !matches!(response.status, 400 | 404);
+        let is_refusal = matches!(response.status, 400 | 404);
+        self.is_running = !is_refusal;
         // A repeat skips policy, so it must never follow a refusal that policy made.
-        if !self.is_running && self.session.caller.upstream.has_sent_response() {
+        let is_from_server =
+            (is_refusal || is_unopened) && self.session.caller.upstream.has_sent_response();
+        if is_unopened && is_from_server {
+            peers::admit(exchange);
+        }
+        if is_refusal && is_from_server {
             let refusal = response.whole_body().await?;
-            if era::holds_modern_error(&refusal)? {
-                return Box::pin(self.repeat(Err(Declined::Modern), body)).await;
-            }
-            if quirks::is_session_gone(
-                self.session.record.id.is_some(),
-                &self.alias,
-                response.status,
-                &refusal,
-            )? {
-                let renewed = self.session.renew().await?;
-                return Box::pin(self.repeat(renewed, body)).await;
+            if let Some(repeat) = self.repeat_after(&response, &refusal)? {
+                return Box::pin(self.repeat(body, repeat)).await;
             }
             response.put_back(refusal);
+        } else if is_refusal && exchange.platform().is_response_from_upstream() {
+            exchange.warn("rerouted", "removing the Mcp-* headers sent a request to another cluster than its session's. To keep them for the route, set policy_headers");
         }
         drop(body);
+        self.session.note_cookies(&response.head);
         // Any other waits for its response, so that an unknown method can still get its 404.
         let may_take_long = self.method == Method::CallTool
             || self.progress_token.is_some()
@@ -201,43 +271,82 @@ impl Call<'_> {
         self.relay(response).await
     }
 
+    /// `None` if the server may have run the request, or would refuse it again.
+    fn repeat_after(
+        &self,
+        response: &ServerResponse,
+        refusal: &Body,
+    ) -> Result<Option<Repeat>, Stop> {
+        let has_session = self.session.record.id.is_some();
+        let is_gone = quirks::is_session_gone(has_session, response.status, refusal)?;
+        // A balancer sets its cookie when it has had to choose a replica.
+        let was_balanced = response.head.has(cookies::SET_COOKIE);
+        self.session.caller.has_seen_balancer.set(was_balanced);
+        Ok(match self.session.kind {
+            _ if era::holds_modern_error(refusal)? => Some(Repeat::AsModern),
+            Kind::Unopened if is_gone || !quirks::was_read(refusal)? => Some(Repeat::InNewSession),
+            _ if is_gone && has_session && was_balanced => Some(Repeat::OnOtherReplica),
+            _ => is_gone.then_some(Repeat::InRenewedSession),
+        })
+    }
+
     /// Sends again, by callout, a request that the server refused without running it.
-    async fn repeat(&mut self, renewed: OrDeclined<()>, body: Option<Body>) -> Ending {
+    async fn repeat(&mut self, body: Option<Body>, how: Repeat) -> Ending {
         let (exchange, upstream) = (self.exchange, &self.session.caller.upstream);
         let parsed = body.as_ref().map(Body::parse).transpose()?;
-        match (renewed, body.as_ref().zip(parsed.as_ref())) {
-            (Ok(()), _) => self.enable_logs().await?,
-            (Err(Declined::Modern), Some((body, parsed))) if era::is_detected(exchange) => {
-                self.session.forget();
-                era::report(exchange, Evidence::LegacyRefused);
-                let original =
-                    untranslated::approve(exchange, Passage::ModernToModern, body, parsed).await?;
-                return upstream
-                    .call(upstream.repeat(original, None))
-                    .await??
-                    .relay_unchanged(&exchange.responder);
-            }
-            (Err(declined), _) => return declined.ending(exchange).await,
-        }
         let request = match parsed.as_ref().and_then(|parsed| parsed.message()) {
             Some(Message::Request(request)) => Some(request),
             _ => None,
         };
-        let checked = self
+        let seen_by_policy = self
             .checked
             .take()
             .ok_or_else(|| Stop::failed("The call has been repeated already"))?;
+        let prepared = match (how, &request) {
+            (Repeat::AsModern, _) => Err(Declined::Modern),
+            (Repeat::InNewSession, Some(request)) => self.open_and_check(request).await?,
+            (Repeat::OnOtherReplica, _) if self.session.is_on_another_replica().await? => {
+                Ok(seen_by_policy.clone())
+            }
+            _ => self.session.renew().await?.map(|()| seen_by_policy.clone()),
+        };
+        let checked = match (prepared, body.as_ref().zip(parsed.as_ref())) {
+            (Ok(checked), _) => checked,
+            (Err(Declined::Modern), Some((body, parsed))) => {
+                self.session.forget();
+                return unchanged::repeat(exchange, body, parsed).await;
+            }
+            (Err(declined), _) => return declined.ending(exchange).await,
+        };
+        if self.are_headers_promised() && !checked.agrees_with(&seen_by_policy, &exchange.request) {
+            return exchange.responder.redirect_to_same_url();
+        }
+        self.enable_logs().await?;
         let repeat =
             upstream.repeat(self.approve(checked, self.legacy_body(request.as_ref())), None);
         drop(parsed);
         drop(body);
         self.is_running = true;
-        let mut response = upstream.call(repeat).await??;
+        let attempts = handshake::callout_attempts(&self.session.record);
+        let mut response = upstream
+            .call(Callout { attempts, ..repeat })
+            .await?
+            .map_err(|failure| upstream.explain(failure))?;
         if response.may_be_json_rpc() {
             self.relay(response).await
         } else {
             response.end_unanswered(&exchange.responder).await
         }
+    }
+
+    async fn open_and_check(&mut self, request: &Request<'_>) -> Result<OrDeclined<Checked>, Stop> {
+        if self.session.kind == Kind::Unopened {
+            if let Err(declined) = self.session.renew().await? {
+                return Ok(Err(declined));
+            }
+            self.session.report_losses(self.method);
+        }
+        self.check_in_session(request).await
     }
 
     async fn relay(&mut self, mut response: ServerResponse) -> Ending {

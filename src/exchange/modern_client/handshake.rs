@@ -1,10 +1,14 @@
 //! Opening a session with a legacy server.
 
-use crate::exchange::era;
-use crate::exchange::parts::{Exchange, ServerResponse, Upstream, ignore_requests};
+use super::caller::Caller;
+use crate::exchange::client_request::ClientRequest;
+use crate::exchange::parts::{Exchange, ServerResponse, Watch, ignore_requests};
+use crate::exchange::policy::{Checked, Passage};
+use crate::exchange::runtime::event::Callout;
 use crate::exchange::runtime::stats::{Ending, Stat};
 use crate::exchange::runtime::stop::Stop;
-use crate::exchange::runtime::task::CalloutFailure;
+use crate::exchange::{era, peers};
+use crate::protocol::cookies;
 use crate::protocol::error::excerpt;
 use crate::protocol::http::{self, HeaderEdit};
 use crate::protocol::json::Json;
@@ -14,8 +18,10 @@ use crate::protocol::method::Method;
 use crate::protocol::revision;
 use crate::state::Millis;
 use crate::state::upstream_sessions::UpstreamRecord;
-use crate::translate::declaration::Declaration;
 use crate::translate::handshake;
+
+/// Enough to meet each of a few replicas, if the cluster takes them in turn.
+const REPLICA_ATTEMPTS: usize = 8;
 
 /// Why a handshake gave no session.
 pub enum Declined {
@@ -24,7 +30,7 @@ pub enum Declined {
     /// With the server's words.
     Refused(String),
     Unanswered(Box<ServerResponse>),
-    Failed(CalloutFailure),
+    Failed(Stop),
 }
 
 /// What needs a session, and may find that none can be opened.
@@ -43,34 +49,77 @@ impl Declined {
             Self::Unanswered(mut response) => {
                 return response.end_unanswered(&exchange.responder).await;
             }
-            Self::Failed(failure) => failure.into(),
+            Self::Failed(stop) => stop,
         };
         Err(stop.with_status(502))
     }
 }
 
+/// How a handshake that is needed gets to the server.
+pub enum Opener {
+    /// It takes the place of the client's request, whose headers have been checked.
+    Route(Passage, Checked),
+    /// Only for a caller whom the route has let through.
+    Callout,
+    /// The request goes first, with no session, to show that the route lets it through.
+    Later,
+}
+
 /// The headers that put a request into a session.
-pub fn session_headers(record: &UpstreamRecord) -> [HeaderEdit; 2] {
-    [
-        http::set(http::PROTOCOL_VERSION, record.version.clone()),
+pub fn session_headers(record: &UpstreamRecord, request: &ClientRequest) -> Vec<HeaderEdit> {
+    let version = Some(record.version.clone().into()).filter(|_| !record.version.is_empty());
+    let mut edits = vec![
+        (http::PROTOCOL_VERSION.into(), version),
         (http::SESSION_ID.into(), record.id.clone().map(Into::into)),
-    ]
+    ];
+    if let Some(location) = record.location.as_ref().filter(|location| !location.cookies.is_empty())
+    {
+        let own = request.headers.text(cookies::COOKIE).unwrap_or_default();
+        edits.push(http::set(cookies::COOKIE, cookies::merged(&own, &location.cookies)));
+    }
+    edits
+}
+
+/// A POST of the bridge's own in a session.
+pub fn callout(caller: &Caller<'_>, record: &UpstreamRecord, body: String) -> Callout {
+    let callout =
+        caller.upstream.own_request(&session_headers(record, &caller.exchange.request), body);
+    Callout { attempts: callout_attempts(record), ..callout }
+}
+
+pub fn callout_attempts(record: &UpstreamRecord) -> usize {
+    let is_replicated = record.location.as_ref().is_some_and(|location| location.is_replicated);
+    if is_replicated && record.id.is_some() { REPLICA_ATTEMPTS } else { 1 }
 }
 
 pub async fn open(
-    exchange: &Exchange,
-    upstream: &Upstream,
-    client: &Declaration,
+    caller: &Caller<'_>,
+    route: Option<(Passage, Checked)>,
 ) -> Result<OrDeclined<UpstreamRecord>, Stop> {
+    let (exchange, upstream) = (caller.exchange, &caller.upstream);
     let id = exchange.fresh_id();
-    let mut response = match upstream
-        .call(upstream.own_request(&[], handshake::initialize_request(&id, client)))
-        .await?
-    {
-        Ok(response) if response.may_be_json_rpc() => response,
-        Ok(response) => return Ok(Err(Declined::Unanswered(Box::new(response)))),
-        Err(failure) => return Ok(Err(Declined::Failed(failure))),
+    let initialize = handshake::initialize_request(&id, &caller.client);
+    let mut response = match route {
+        Some((passage, checked)) => {
+            let sessionless = [http::unset(http::PROTOCOL_VERSION), http::unset(http::SESSION_ID)];
+            exchange.forward(
+                exchange.gate(passage).translated(checked, initialize).with(sessionless),
+                Watch::Response,
+            );
+            exchange.response(None).await?
+        }
+        None => match upstream.call(upstream.own_request(&[], initialize)).await? {
+            Ok(response) if response.is_turned_away() && !response.head.has("www-authenticate") => {
+                upstream.warn_of("the initialize", &format!("got status {}", response.status));
+                response
+            }
+            Ok(response) => response,
+            Err(failure) => return Ok(Err(Declined::Failed(upstream.explain(failure)))),
+        },
     };
+    if !response.may_be_json_rpc() {
+        return Ok(Err(Declined::Unanswered(Box::new(response))));
+    }
     let session_id = response.head.text(http::SESSION_ID).map(String::from);
     let read = |answer: &Response<'_>| match answer.outcome {
         Ok(result) => describe(result, session_id, exchange.task.now()),
@@ -79,17 +128,44 @@ pub async fn open(
             Err(Declined::Refused(excerpt(&answer.error_message().unwrap_or_default()).to_owned()))
         }
     };
-    let record =
+    let mut record =
         match response.read_answer(&exchange.responder, &id, &mut ignore_requests, read).await? {
             Some(Ok(record)) => record,
             Some(Err(declined)) => return Ok(Err(declined)),
             None => return Ok(Err(Declined::Unanswered(Box::new(response)))),
         };
+    record.location = Some(caller.location(cookies::updated("", &response.head)));
     exchange.task.count(|server| Stat::UpstreamSessionsOpened { server });
-    let initialized = jsonrpc::request(None, Method::Initialized, "{}");
+    peers::note_handshake(exchange, record.id.is_some());
+    let initialized = callout(caller, &record, jsonrpc::request(None, Method::Initialized, "{}"));
     // If this is lost, the server says so at the first request.
-    let _ = upstream.call(upstream.own_request(&session_headers(&record), initialized)).await;
+    match exchange.task.uninterrupted(upstream.call(initialized)).await {
+        Ok(Ok(response)) if response.is_turned_away() => {
+            upstream.warn_of(
+                "the notifications/initialized",
+                &format!("got status {}", response.status),
+            );
+        }
+        Ok(Err(failure)) => _ = upstream.explain(failure),
+        _ => {}
+    }
     Ok(Ok(record))
+}
+
+/// What stands for a session before the handshake.
+pub fn no_session() -> UpstreamRecord {
+    UpstreamRecord {
+        id: None,
+        version: String::new(),
+        server_info: String::new(),
+        discovered: String::new(),
+        offers: Offers::default(),
+        needs_log_level: false,
+        has_listener: false,
+        requests_in_flight: 0,
+        last_used: 0,
+        location: None,
+    }
 }
 
 fn describe(result: Json<'_>, id: Option<String>, now: Millis) -> OrDeclined<UpstreamRecord> {
@@ -109,12 +185,10 @@ fn describe(result: Json<'_>, id: Option<String>, now: Millis) -> OrDeclined<Ups
             .to_owned(),
         discovered: handshake::discover_result(result, offers),
         needs_log_level: id.is_some() && handshake::has_capability(result, "logging"),
-        has_listener: false,
-        requests_in_flight: 0,
         last_used: now,
         id,
         version: version.into_owned(),
         offers,
-        target: None,
+        ..no_session()
     })
 }

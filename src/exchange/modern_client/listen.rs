@@ -1,7 +1,7 @@
 //! `subscriptions/listen`, served from a legacy server's GET stream and `resources/subscribe`.
 
 use super::call::Call;
-use super::upstream_session::RequestOutcome;
+use super::upstream_session::{Kind, RequestOutcome};
 use crate::exchange::notification_relay::{NotificationRelay, RelayEvent};
 use crate::exchange::parts::{Exchange, Watch};
 use crate::exchange::policy::Checked;
@@ -38,7 +38,7 @@ pub async fn listen(mut call: Call<'_>, checked: Checked, asked: Filter) -> Endi
         account.take(Resource::SUBSCRIPTIONS, asked.uris.len())?,
     );
     // A GET cannot be repeated by callout, so a session that the server has lost must show first.
-    if call.session.is_shared
+    if call.session.kind == Kind::Shared
         && call.session.record.offers.any()
         && call.session.request(Method::Ping, "{}").await? == RequestOutcome::SessionGone
         && let Err(declined) = call.session.renew().await?
@@ -56,7 +56,7 @@ pub async fn listen(mut call: Call<'_>, checked: Checked, asked: Filter) -> Endi
     if account.is_revoked() {
         drop(permits);
     }
-    if call.session.is_shared {
+    if call.session.kind == Kind::Shared {
         exchange.task.outlive_stream();
         for uri in &honoured.uris {
             call.session.request(Method::Unsubscribe, &uri_params(uri)).await?;
@@ -99,7 +99,13 @@ async fn relay_get(
         let params = uri_params(&uri);
         // Ahead of the answer, which the client may not wait for.
         honoured.uris.push(uri);
-        if call.session.request(Method::Subscribe, &params).await? != RequestOutcome::Succeeded {
+        // The server may wait for the answer to a request on its stream before it answers this one.
+        let mut catch_up = |_| relay.catch_up(&mut |message| translate(call, honoured, message));
+        let deadline = exchange.task.now() + 2 * exchange.limits().callout_timeout_ms;
+        let subscribing = call.session.request(Method::Subscribe, &params);
+        if exchange.task.with_signals(deadline, subscribing, &mut catch_up).await?
+            != Some(RequestOutcome::Succeeded)
+        {
             honoured.uris.pop();
         }
     }
@@ -107,13 +113,8 @@ async fn relay_get(
         return call.end_empty_listen();
     }
     relay.begin(sse::message(&to_modern::acknowledgement(honoured, &call.id)));
-    let mut translate = |message: &Request<'_>| {
-        let notification =
-            call.take_notification(message).filter(|message| honoured.admits(message))?;
-        Some(to_modern::subscribed(notification, &call.id))
-    };
     loop {
-        match relay.next(None, &mut translate).await? {
+        match relay.next(None, &mut |message| translate(call, honoured, message)).await? {
             RelayEvent::Signal(_) => {}
             // The recovery from another worker's trap clears these.
             RelayEvent::Tick => call.session.update(|stored| {
@@ -126,6 +127,12 @@ async fn relay_get(
             }
         }
     }
+}
+
+fn translate(call: &Call<'_>, honoured: &Filter, message: &Request<'_>) -> Option<String> {
+    let notification =
+        call.take_notification(message).filter(|message| honoured.admits(message))?;
+    Some(to_modern::subscribed(notification, &call.id))
 }
 
 fn uri_params(uri: &str) -> String {

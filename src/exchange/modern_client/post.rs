@@ -1,195 +1,205 @@
 //! A modern POST: passed to a modern server, or translated for a legacy one.
 
-use super::handshake::Declined;
-use super::upstream_session::{Caller, UpstreamSession};
-use super::{call, listen, strict};
+use super::call::Call;
+use super::caller::Caller;
+use super::handshake::{Declined, Opener};
+use super::strict::{self, ModernRequest};
+use super::upstream_session::UpstreamSession;
+use super::{listen, unchanged};
+use crate::config::Translate;
 use crate::exchange::era::{self, Era, Evidence, Purpose};
-use crate::exchange::parts::{Exchange, Phase, ServerResponse, Watch, ignore_requests};
-use crate::exchange::policy::{Approved, Passage};
+use crate::exchange::parts::{Exchange, Watch};
+use crate::exchange::policy::Passage;
 use crate::exchange::runtime::body::{Body, Parsed};
 use crate::exchange::runtime::stats::{Ending, Outcome};
-use crate::exchange::runtime::stop::Stop;
-use crate::exchange::untranslated;
-use crate::protocol::http;
+use crate::exchange::{peers, quirks, untranslated};
 use crate::protocol::json::Json;
-use crate::protocol::jsonrpc::{Message, Response};
+use crate::protocol::jsonrpc::Request;
 use crate::protocol::method::Method;
-use crate::protocol::mirror;
-use crate::protocol::revision::Revision;
-use crate::translate::handshake::Discovery;
+use crate::protocol::{meta, mirror};
 
 pub async fn post(exchange: &Exchange) -> Ending {
-    let claimed = exchange.request.headers.text(mirror::METHOD).map(|name| Method::parse(&name));
+    let headers = &exchange.request.headers;
+    let claimed = headers.text(mirror::METHOD).map(|name| Method::parse(&name));
     // Discovery is how a modern client starts, so its few bytes are kept in case of a rollback.
     let is_kept = claimed == Some(Method::Discover)
         && era::is_detected(exchange)
-        && !exchange.request.headers.expects_continue();
+        && !headers.expects_continue();
     if !is_kept && era::known(exchange, Purpose::Open) == Some(Era::Modern) {
         exchange.responder.log.set_method(claimed.map_or("unknown", Method::as_str));
-        if let Some(checked) = exchange.gate(passage_to_modern(exchange)).check_unread()? {
-            return pass(exchange, checked.untranslated(None)).await;
+        if let Some(checked) =
+            exchange.gate(unchanged::passage_to_modern(exchange)).check_unread()?
+        {
+            return unchanged::pass(exchange, checked.untranslated(None)).await;
         }
     }
     Box::pin(serve(exchange, exchange.read_body().await?)).await
 }
 
+/// Finds out whether the request needs the bridge. Where the era is in doubt, or the client may
+/// rather fall back, the request goes as it came, and is bridged only if the server refuses it.
 pub async fn serve(exchange: &Exchange, body: Body) -> Ending {
     let parsed = body.parse()?;
     let request = exchange.responder.note_message(&parsed);
-    let discovery = request
-        .filter(|request| request.method == Method::Discover)
-        .and_then(|request| request.id.map(Json::raw));
+    let discovery = request.as_ref().filter(|request| request.method == Method::Discover);
     let is_bridged = exchange.request.server.bridge_modern_clients;
-    let mut era = match discovery {
-        Some(era::PROBE_ID) => Era::Unknown,
-        _ => {
+    let is_probe = discovery.and_then(|request| request.id).map(Json::raw) == Some(era::PROBE_ID);
+    let era = match is_probe {
+        true => Era::Unknown,
+        false => {
             era::determine(exchange, if is_bridged { Purpose::Open } else { Purpose::Continue })
                 .await?
         }
     };
-    if era == Era::Modern {
-        let approved =
-            untranslated::approve(exchange, passage_to_modern(exchange), &body, &parsed).await?;
-        let Some(id) = discovery else {
-            drop(parsed);
-            drop(body);
-            return pass(exchange, approved).await;
-        };
-        if !pass_discovery(exchange, approved, id).await? {
-            return Ok(Outcome::Passed);
-        }
-        era = Era::Unproven;
+    let passage = match era {
+        Era::Modern => unchanged::passage_to_modern(exchange),
+        Era::Legacy => untranslated::passage_to_legacy(exchange),
+        Era::Unproven | Era::Unanswered | Era::Unknown => Passage::ModernToUnknown,
+    };
+    let prefers_refusal = discovery.is_some_and(|request| can_fall_back(exchange, request));
+    let is_legacy = era == Era::Legacy || (era == Era::Unproven && !peers::needs_modern(exchange));
+    if is_legacy
+        && is_bridged
+        && !(prefers_refusal && peers::keeps_sessions(exchange) != Some(false))
+    {
+        drop(parsed);
+        return Box::pin(bridge(exchange, body, era, None)).await;
     }
-    if era == Era::Unknown || !is_bridged {
-        return leave_to_server(exchange, &body, &parsed, era).await;
+    let approved = untranslated::approve(exchange, passage, &body, &parsed).await?;
+    if era == Era::Modern && discovery.is_none() {
+        drop(parsed);
+        drop(body);
+        return unchanged::pass(exchange, approved).await;
     }
+    let is_settled = is_probe
+        || (prefers_refusal && era == Era::Legacy && peers::keeps_sessions(exchange) == Some(true));
+    let Some(request) = request.filter(|request| {
+        request.id.is_some() && !is_settled && (is_bridged || era == Era::Modern)
+    }) else {
+        exchange.forward(approved, Watch::Nothing);
+        return Ok(Outcome::Passed);
+    };
+    let Some(refusal) = unchanged::try_as_modern(exchange, approved, &request, era).await? else {
+        return Ok(Outcome::Passed);
+    };
+    if !is_bridged {
+        return refusal.relay(exchange);
+    }
+    drop(parsed);
+    let era = if era == Era::Legacy { era } else { Era::Unproven };
+    Box::pin(bridge(exchange, body, era, Some(refusal))).await
+}
+
+/// Whether a client that probes should get a legacy server's refusal, if that server keeps sessions.
+/// It then speaks the server's own revision, and loses nothing.
+fn can_fall_back(exchange: &Exchange, discovery: &Request<'_>) -> bool {
+    let server = &exchange.request.server;
+    let name = discovery.meta(meta::CLIENT_INFO).and_then(|info| info.get("name")?.as_str());
+    let is_modern_only = name.is_some_and(|name| {
+        server.modern_only_clients.iter().any(|own| own.eq_ignore_ascii_case(&name))
+    });
+    !is_modern_only
+        && (server.translate == Translate::WhenNeeded
+            || quirks::of_client(&exchange.request).falls_back)
+}
+
+/// Serves the request from a legacy server. `refusal` is there if its own trip has been spent.
+async fn bridge(
+    exchange: &Exchange,
+    body: Body,
+    era: Era,
+    refusal: Option<unchanged::Refusal>,
+) -> Ending {
     let passage = if era::is_disputed(exchange) {
         Passage::ModernToFormerlyModern
     } else {
         Passage::ModernToLegacy
     };
+    let parsed = body.parse()?;
     let request = strict::check(exchange, passage, &parsed)?;
     let Some(envelope) = request.envelope else {
         // Modern HTTP defines no notification, and a legacy one could reach another caller's request.
         exchange.responder.accept();
         return Ok(Outcome::Bridged);
     };
-    let caller = Caller::new(exchange, &envelope)?;
-    let has_made_trip = exchange.responder.phase() != Phase::Awaiting;
-    let session =
-        match UpstreamSession::acquire(&caller, request.message.method == Method::Listen).await? {
-            Ok(session) => session,
-            Err(Declined::Modern) if !has_made_trip => {
-                era::report(exchange, Evidence::LegacyRefused);
-                return leave_to_server(exchange, &body, &parsed, Era::Unknown).await;
-            }
-            // The callout may be what is wrong, while the route leads to a modern server.
-            Err(_) if era == Era::Unproven && !has_made_trip => {
-                return leave_to_server(exchange, &body, &parsed, era).await;
-            }
-            Err(declined) => return declined.ending(exchange).await,
-        };
-    if era == Era::Unproven {
-        era::report(
-            exchange,
-            if session.is_new { Evidence::Initialized } else { Evidence::SessionReused },
-        );
+    let (caller, method) =
+        (Caller::new(exchange, &envelope, era == Era::Unproven)?, request.message.method);
+    let has_made_trip = refusal.is_some();
+    let opener = match method {
+        _ if has_made_trip || caller.has_session() => Opener::Callout,
+        Method::Discover => {
+            Opener::Route(passage, exchange.gate(passage).check(Some(&request.message))?)
+        }
+        _ if peers::is_admitted(exchange) => Opener::Callout,
+        Method::Listen => {
+            Opener::Route(passage, exchange.gate(passage).check(Some(&request.message))?)
+        }
+        _ => Opener::Later,
+    };
+    let is_trip_spent = has_made_trip || matches!(opener, Opener::Route(..));
+    let acquired = UpstreamSession::acquire(&caller, method == Method::Listen, opener).await?;
+    let session = match (acquired, refusal) {
+        (Ok(mut session), Some(refusal))
+            if session.record.id.is_some() && wants_refusal(exchange, &request) =>
+        {
+            session.close_if_new();
+            return refusal.relay(exchange);
+        }
+        (Ok(session), _) => session,
+        (Err(_), Some(refusal)) if method == Method::Discover || era == Era::Unproven => {
+            return refusal.relay(exchange);
+        }
+        (Err(declined), _) => {
+            return without_session(exchange, &body, &parsed, declined, is_trip_spent).await;
+        }
+    };
+    session.report_losses(method);
+    let mut call = Call::new(session, passage, &request)?;
+    match method {
+        Method::Discover if is_trip_spent => return call.answer_discovery(),
+        // A stream cannot come from a callout, so the client is asked to send the request again.
+        Method::Listen if is_trip_spent => return exchange.responder.redirect_to_same_url(),
+        Method::Listen => {
+            let asked = listen::filter_of(exchange, &request.message)?;
+            let checked = exchange.gate(passage).check(Some(&request.message))?;
+            drop(parsed);
+            drop(body);
+            return Box::pin(listen::listen(call, checked, asked)).await;
+        }
+        _ => {}
     }
-    let mut call = call::Call::new(session, passage, &request)?;
-    if request.message.method == Method::Listen {
-        let asked = listen::filter_of(exchange, &request.message)?;
-        let checked = exchange.gate(passage).check(Some(&request.message))?;
-        drop(parsed);
-        drop(body);
-        return Box::pin(listen::listen(call, checked, asked)).await;
-    }
-    if has_made_trip {
-        return call.answer_discovery();
-    }
-    if let Err(declined) = Box::pin(call.send(&request.message)).await? {
+    if let Err(declined) = Box::pin(call.send(&request.message, is_trip_spent)).await? {
         return declined.ending(exchange).await;
     }
     drop(parsed);
     Box::pin(call.finish(Some(body))).await
 }
 
-/// Under any other version header, a dual-era server may take the request as legacy and check nothing.
-fn passage_to_modern(exchange: &Exchange) -> Passage {
-    let request = &exchange.request;
-    let is_repeated = request.headers.all(http::PROTOCOL_VERSION).nth(1).is_some();
-    match request.revision.is_some_and(Revision::is_modern) && !is_repeated {
-        true => Passage::ModernToModern,
-        false => Passage::LegacyToDualEra,
-    }
+fn wants_refusal(exchange: &Exchange, request: &ModernRequest<'_>) -> bool {
+    request.message.method == Method::Discover && can_fall_back(exchange, &request.message)
 }
 
-/// Passes a request whose server may not check its headers.
-async fn leave_to_server(
+async fn without_session(
     exchange: &Exchange,
     body: &Body,
     parsed: &Parsed<'_>,
-    era: Era,
+    declined: Declined,
+    is_trip_spent: bool,
 ) -> Ending {
-    let passage =
-        if era == Era::Legacy { Passage::LegacyToLegacy } else { Passage::ModernToUnknown };
-    exchange.forward(untranslated::approve(exchange, passage, body, parsed).await?, Watch::Nothing);
-    Ok(Outcome::Passed)
-}
-
-/// Passes a request to a modern server, and watches for a sign that it has been rolled back.
-async fn pass(exchange: &Exchange, request: Approved) -> Ending {
-    let Some(mut response) = send(exchange, request).await? else { return Ok(Outcome::Passed) };
-    if response.status != 400 || response.head.is_compressed() {
-        return exchange.responder.release(Outcome::Passed);
-    }
-    let refusal = response.whole_body().await?;
-    if !era::holds_modern_error(&refusal)? {
-        era::was_rolled_back(exchange, &exchange.upstream()).await?;
-    }
-    response.relay(&exchange.responder, Vec::new(), refusal);
-    Ok(Outcome::Passed)
-}
-
-/// The same for a discovery. True if the server has been rolled back, and the response is still held.
-async fn pass_discovery(exchange: &Exchange, request: Approved, id: &str) -> Result<bool, Stop> {
-    let (responder, upstream) = (&exchange.responder, exchange.upstream());
-    let Some(mut response) = send(exchange, request).await? else { return Ok(false) };
-    let is_modern = |answer: &Response<'_>| {
-        era::is_modern_error(answer) || !matches!(Discovery::of(answer), Discovery::NotModern)
-    };
-    if response.is_event_stream() {
-        // A stream cannot be held and then relayed as it came, so only the next discovery is bridged.
-        responder.observe();
-        if response.read_answer(responder, id, &mut ignore_requests, is_modern).await?
-            == Some(false)
-        {
-            exchange.task.outlive_stream();
-            era::was_rolled_back(exchange, &upstream).await?;
+    match declined {
+        Declined::Modern if is_trip_spent => unchanged::repeat(exchange, body, parsed).await,
+        Declined::Modern => {
+            era::report(exchange, Evidence::LegacyRefused);
+            exchange.forward(
+                untranslated::approve(exchange, Passage::ModernToUnknown, body, parsed).await?,
+                Watch::Nothing,
+            );
+            Ok(Outcome::Passed)
         }
-        return Ok(false);
+        // A client that probes takes a 5xx for a dead server, and would not fall back.
+        Declined::Refused(_) if is_trip_spent => {
+            declined.ending(exchange).await.map_err(|stop| stop.with_status(400))
+        }
+        declined => declined.ending(exchange).await,
     }
-    if !response.may_be_json_rpc() || response.head.is_compressed() {
-        return responder.release(Outcome::Passed).map(|_| false);
-    }
-    let body = response.whole_body().await?;
-    let is_modern =
-        matches!(body.parse()?.message(), Some(Message::Response(answer)) if is_modern(&answer));
-    if !is_modern
-        && era::was_rolled_back(exchange, &upstream).await?
-        && exchange.request.server.bridge_modern_clients
-    {
-        return Ok(true);
-    }
-    response.relay(responder, Vec::new(), body);
-    Ok(false)
-}
-
-/// Forwards the request. Returns its response, unless the operator has stated the era.
-async fn send(exchange: &Exchange, request: Approved) -> Result<Option<ServerResponse>, Stop> {
-    if !era::is_detected(exchange) {
-        exchange.forward(request, Watch::Nothing);
-        return Ok(None);
-    }
-    exchange.forward(request, Watch::Response);
-    exchange.response(None).await.map(Some)
 }

@@ -3,11 +3,16 @@
 //! All that it needs is in shared data, so any VM can do it, whichever opened the session.
 
 use crate::exchange::runtime::event::Callout;
+use crate::exchange::runtime::stats::Loss;
 use crate::exchange::runtime::worker::Runtime;
+use crate::protocol::cookies::COOKIE;
 use crate::protocol::http::{self, Headers};
 use crate::state::Millis;
 use crate::state::table;
-use crate::state::upstream_sessions::{self, UpstreamEntry};
+use crate::state::upstream_sessions::{self, Location, UpstreamEntry};
+
+const IDLE: &str = "an idle session with it has been ended, and its state is lost. To keep sessions longer, raise limits.upstream_session_idle_ms";
+pub const EVICTED: &str = "a session with it has been evicted, and its state is lost. To keep more, raise limits.max_upstream_sessions";
 
 /// More at once could trip a cluster's circuit breaker.
 const MAX_DELETIONS: usize = 64;
@@ -59,21 +64,28 @@ fn sweep(runtime: &Runtime, now: Millis) -> Vec<Callout> {
     if let Some(next) = next {
         upstream_sessions::sweep_no_later_than(runtime.store(), next);
     }
-    removed.into_iter().filter_map(|entry| deletion(runtime, entry)).collect()
+    removed.into_iter().filter_map(|entry| deletion(runtime, entry, IDLE)).collect()
 }
 
 /// It has no credentials, because none are stored. A server that wants some keeps the session until
 /// its own timeout.
-pub fn deletion(runtime: &Runtime, entry: UpstreamEntry) -> Option<Callout> {
+pub fn deletion(runtime: &Runtime, entry: UpstreamEntry, why: &'static str) -> Option<Callout> {
     let UpstreamEntry::Open(record) = entry else { return None };
-    let target = record.target?;
+    let (id, Location { server, target, cookies, .. }) = record.id.zip(record.location)?;
+    runtime.report_loss(&server.as_str().into(), Loss::DiscardedSession, why);
     let mut headers = Headers::default();
     headers.add(http::METHOD, "DELETE");
     headers.add(http::PATH, target.path);
     headers.add(http::AUTHORITY, target.authority);
     headers.add(http::ACCEPT, http::JSON_OR_EVENT_STREAM);
     headers.add(http::PROTOCOL_VERSION, record.version);
-    headers.add(http::SESSION_ID, record.id?);
+    headers.add(http::SESSION_ID, id);
+    if !cookies.is_empty() {
+        headers.add(COOKIE, cookies);
+    }
+    if let Some(server) = runtime.config.server_named(&server) {
+        headers = headers.or(&server.callout.added_headers());
+    }
     let timeout = runtime.config.limits.callout_timeout_ms;
-    Some(Callout { cluster: target.cluster, headers, body: Vec::new(), timeout })
+    Some(Callout { cluster: target.cluster, headers, body: Vec::new(), timeout, attempts: 1 })
 }

@@ -1,50 +1,45 @@
-//! One request's use of a session with a legacy server. A session is never shared between callers.
+//! One request's use of a session with a legacy server.
 
-use super::handshake::{self, OrDeclined};
-use super::reaper;
-use crate::config::AnonymousSessions;
-use crate::exchange::parts::{Exchange, Upstream, ignore_requests};
-use crate::exchange::quirks;
+use super::caller::Caller;
+use super::handshake::{self, Opener, OrDeclined};
+use crate::exchange::era::{self, Evidence};
+use crate::exchange::parts::ignore_requests;
 use crate::exchange::runtime::budget::Permit;
 use crate::exchange::runtime::event::{Callout, Resource, Signal};
+use crate::exchange::runtime::stats::Loss;
 use crate::exchange::runtime::stop::Stop;
+use crate::exchange::{peers, quirks};
+use crate::protocol::cookies;
 use crate::protocol::error::RpcError;
-use crate::protocol::http;
+use crate::protocol::http::{self, HeaderEdit, Headers};
 use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::{self, Request, Response};
 use crate::protocol::method::Method;
-use crate::protocol::revision::Revision;
-use crate::state::table::{Change, Value};
+use crate::state::Millis;
 use crate::state::upstream_sessions::{self, UpstreamEntry, UpstreamRecord};
-use crate::state::{Key, Millis};
-use crate::translate::declaration::Declaration;
-use crate::translate::envelope::Received;
-
-const DECLARATION_BYTES: usize = 64 * 1024;
 
 /// Each answer copies the client's headers, and one chunk can hold thousands of requests.
 const MAX_ANSWERS_AT_ONCE: usize = 64;
 
-/// Whom a session belongs to: one server, one caller, one Origin and one client.
-pub struct Caller<'a> {
-    pub exchange: &'a Exchange,
-    /// The client's stream may be gone by the time of the last callouts.
-    pub upstream: Upstream,
-    client: Declaration,
-    key: Key,
-    _permit: Permit,
-}
-
 pub struct UpstreamSession<'a> {
     pub caller: &'a Caller<'a>,
     pub record: UpstreamRecord,
-    /// The session is in the table. If not, it is this request's alone and ends with it.
-    pub is_shared: bool,
+    pub kind: Kind,
     /// This request ran its handshake.
     pub is_new: bool,
     is_listener: bool,
     /// For what the server said of itself, which may be large.
     permit: Permit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// It is in the table, for the caller's other requests too.
+    Shared,
+    /// It is this request's alone, and ends with it.
+    Own,
+    /// There has been no handshake yet.
+    Unopened,
 }
 
 enum Claim {
@@ -62,78 +57,36 @@ pub enum RequestOutcome {
     SessionGone,
 }
 
-impl<'a> Caller<'a> {
-    pub fn new(exchange: &'a Exchange, envelope: &Received<'_>) -> Result<Self, Stop> {
-        let request = &exchange.request;
-        let revision = request.revision.unwrap_or(Revision::NEWEST_MODERN);
-        let client = Declaration::new(
-            envelope.client_info,
-            Some(envelope.capabilities),
-            revision,
-            DECLARATION_BYTES,
-        );
-        let (origin, declared) =
-            (request.headers.get(http::ORIGIN).unwrap_or_default(), client.capabilities(true));
-        let key = Key::of(&[
-            &request.caller_key().0,
-            origin,
-            client.client_info.as_bytes(),
-            declared.as_bytes(),
-        ]);
-        let _permit = exchange.task.account.reserve(client.client_info.len() + declared.len())?;
-        Ok(Self { exchange, upstream: exchange.upstream(), client, key, _permit })
-    }
-
-    fn update(&self, change: &mut dyn FnMut(&mut Option<UpstreamEntry>)) {
-        let task = &self.exchange.task;
-        if let Change::Evicted(key, value) =
-            task.update(task.limits().max_upstream_sessions, self.key, change)
-        {
-            // Others may be waiting for the evicted handshake.
-            task.publish(key, Signal::Finished);
-            if let Some(deletion) = UpstreamEntry::from_bytes(&value)
-                .and_then(|entry| reaper::deletion(&task.runtime, entry))
+fn claim(caller: &Caller<'_>, is_listener: bool, may_wait: bool) -> Claim {
+    let (now, mut claim) = (caller.exchange.task.now(), Claim::OpenOwn);
+    caller.update(&mut |entry| {
+        claim = match entry {
+            // A session has room for one GET stream.
+            Some(UpstreamEntry::Open(record))
+                if is_listener && record.has_listener && record.id.is_some() =>
             {
-                task.start_unawaited_callout(deletion);
+                Claim::OpenOwn
             }
+            Some(UpstreamEntry::Open(record)) => {
+                record.requests_in_flight += 1;
+                record.has_listener |= is_listener;
+                record.location.get_or_insert_with(|| caller.location(String::new()));
+                Claim::Found(record.clone())
+            }
+            Some(UpstreamEntry::Opening { until }) if now < *until && may_wait => {
+                Claim::WaitUntil(*until)
+            }
+            Some(UpstreamEntry::Opening { until }) if now < *until => Claim::OpenOwn,
+            _ if caller.may_share() => {
+                *entry = Some(UpstreamEntry::Opening {
+                    until: now + 2 * caller.exchange.limits().callout_timeout_ms,
+                });
+                Claim::OpenForAll
+            }
+            _ => Claim::OpenOwn,
         }
-    }
-
-    fn claim(&self, is_listener: bool, may_wait: bool) -> Claim {
-        let (request, now) = (&self.exchange.request, self.exchange.task.now());
-        let may_share = !request.is_anonymous()
-            || request.server.anonymous_sessions == AnonymousSessions::Shared;
-        let mut claim = Claim::OpenOwn;
-        self.update(&mut |entry| {
-            claim = match entry {
-                // A session has room for one GET stream.
-                Some(UpstreamEntry::Open(record))
-                    if is_listener && record.has_listener && record.id.is_some() =>
-                {
-                    Claim::OpenOwn
-                }
-                Some(UpstreamEntry::Open(record)) => {
-                    record.requests_in_flight += 1;
-                    record.has_listener |= is_listener;
-                    // Release 0.1.0 stores none.
-                    record.target.get_or_insert_with(|| self.upstream.target());
-                    Claim::Found(record.clone())
-                }
-                Some(UpstreamEntry::Opening { until }) if now < *until && may_wait => {
-                    Claim::WaitUntil(*until)
-                }
-                Some(UpstreamEntry::Opening { until }) if now < *until => Claim::OpenOwn,
-                _ if may_share => {
-                    *entry = Some(UpstreamEntry::Opening {
-                        until: now + 2 * self.exchange.limits().callout_timeout_ms,
-                    });
-                    Claim::OpenForAll
-                }
-                _ => Claim::OpenOwn,
-            }
-        });
-        claim
-    }
+    });
+    claim
 }
 
 /// Getting one and giving it back.
@@ -141,73 +94,84 @@ impl<'a> UpstreamSession<'a> {
     pub async fn acquire(
         caller: &'a Caller<'a>,
         is_listener: bool,
+        opener: Opener,
     ) -> Result<OrDeclined<Self>, Stop> {
-        let task = &caller.exchange.task;
-        let mut claim = caller.claim(is_listener, true);
-        if let Claim::WaitUntil(until) = claim {
-            task.wait_for_other(caller.key, until).await?;
-            claim = caller.claim(is_listener, false);
-        }
-        let permit = task.account.empty_permit(Resource::Bytes);
-        let mut session = match claim {
-            Claim::Found(record) => Self {
-                caller,
-                record: *record,
-                is_shared: true,
-                is_new: false,
-                is_listener,
-                permit,
-            },
-            _ => {
-                let is_for_all = matches!(claim, Claim::OpenForAll);
-                // Others may be waiting, and a half-opened session would never be deleted.
-                let opening = handshake::open(caller.exchange, &caller.upstream, &caller.client);
-                let opened = task.uninterrupted(Box::pin(opening)).await.map(|opened| {
-                    let session = |record| Self {
-                        caller,
-                        record,
-                        is_shared: false,
-                        is_new: true,
-                        is_listener,
-                        permit,
-                    };
-                    opened.map(session).map(|session| session.shared_if(is_for_all))
-                });
-                if is_for_all {
-                    caller.update(&mut |entry| {
-                        _ = entry.take_if(|entry| matches!(entry, UpstreamEntry::Opening { .. }))
-                    });
-                    task.publish(caller.key, Signal::Finished);
-                }
-                task.check_interruption()?;
-                match opened? {
-                    Ok(session) => session,
-                    Err(declined) => return Ok(Err(declined)),
-                }
+        let permit = caller.exchange.task.account.empty_permit(Resource::Bytes);
+        let mut session = Self {
+            caller,
+            record: handshake::no_session(),
+            kind: Kind::Unopened,
+            is_new: false,
+            is_listener,
+            permit,
+        };
+        let opened = match opener {
+            Opener::Later => return Ok(Ok(session)),
+            Opener::Callout => session.find_or_open().await?,
+            Opener::Route(passage, checked) => {
+                let opened = Box::pin(handshake::open(caller, Some((passage, checked)))).await?;
+                opened.map(|record| {
+                    peers::admit(caller.exchange);
+                    session.adopt(record, caller.may_share());
+                })
             }
         };
+        caller.exchange.task.check_interruption()?;
+        if opened.is_ok() && caller.has_probed {
+            era::report(
+                caller.exchange,
+                if session.is_new { Evidence::Initialized } else { Evidence::SessionReused },
+            );
+        }
         session.permit.resize(session.record.description_bytes())?;
-        Ok(Ok(session))
+        Ok(opened.map(|()| session))
+    }
+
+    async fn find_or_open(&mut self) -> Result<OrDeclined<()>, Stop> {
+        let (caller, task) = (self.caller, &self.caller.exchange.task);
+        let mut claimed = claim(caller, self.is_listener, true);
+        if let Claim::WaitUntil(until) = claimed {
+            task.wait_for_other(caller.key, until).await?;
+            claimed = claim(caller, self.is_listener, false);
+        }
+        if let Claim::Found(record) = claimed {
+            self.record = *record;
+            self.kind = Kind::Shared;
+            return Ok(Ok(()));
+        }
+        let is_for_all = matches!(claimed, Claim::OpenForAll);
+        // Others may be waiting, and a half-opened session would never be deleted.
+        let opened = task.uninterrupted(Box::pin(handshake::open(caller, None))).await;
+        let opened = opened.map(|opened| opened.map(|record| self.adopt(record, is_for_all)));
+        if is_for_all {
+            caller.update(&mut |entry| {
+                _ = entry.take_if(|entry| matches!(entry, UpstreamEntry::Opening { .. }))
+            });
+            task.publish(caller.key, Signal::Finished);
+        }
+        opened
     }
 
     /// A handshake with a server that has no sessions is kept even for an anonymous caller.
-    fn shared_if(mut self, is_for_all: bool) -> Self {
-        let (caller, task) = (self.caller, &self.caller.exchange.task);
+    fn adopt(&mut self, record: UpstreamRecord, is_for_all: bool) {
+        let task = &self.caller.exchange.task;
+        self.record = record;
+        self.kind = Kind::Own;
+        self.is_new = true;
         if (!is_for_all && self.record.id.is_some())
             || self.record.description_bytes() > upstream_sessions::MAX_BYTES
         {
-            return self;
+            return;
         }
-        let target = Some(caller.upstream.target());
         let stored = UpstreamRecord {
             requests_in_flight: 1,
             has_listener: self.is_listener,
-            target,
             ..self.record.clone()
         };
-        caller.update(&mut |entry| {
-            self.is_shared = !matches!(entry, Some(UpstreamEntry::Open(_)));
-            if self.is_shared {
+        self.caller.update(&mut |entry| {
+            self.kind = Kind::Own;
+            if !matches!(entry, Some(UpstreamEntry::Open(_))) {
+                self.kind = Kind::Shared;
                 *entry = Some(UpstreamEntry::Open(Box::new(stored.clone())));
             }
         });
@@ -215,12 +179,60 @@ impl<'a> UpstreamSession<'a> {
             task.runtime.store(),
             task.now() + task.limits().upstream_session_idle_ms,
         );
-        self
+    }
+
+    /// For a session that was opened only to see whether the server keeps any.
+    pub fn close_if_new(&mut self) {
+        let is_unused = |entry: &mut UpstreamEntry| matches!(entry, UpstreamEntry::Open(stored) if stored.id == self.record.id && stored.requests_in_flight == 1);
+        if self.is_new && self.kind == Kind::Shared {
+            let mut is_removed = false;
+            self.caller.update(&mut |entry| is_removed = entry.take_if(is_unused).is_some());
+            if is_removed {
+                self.kind = Kind::Own;
+            }
+        }
+    }
+
+    /// Tells the operator what a client that could speak the server's revision would have kept.
+    pub fn report_losses(&self, method: Method) {
+        let (exchange, request) = (self.caller.exchange, &self.caller.exchange.request);
+        if self.record.id.is_none() {
+            return;
+        }
+        if self.is_new && self.caller.client.inputs.any() {
+            exchange.report_loss(Loss::DroppedCapability, "it cannot ask a modern client for elicitation, sampling or roots. If the client can fall back, set translate to when_needed");
+        }
+        if !self.caller.may_share() && method != Method::Discover {
+            exchange.report_loss(Loss::DiscardedSession, "each request with no credentials gets a session of its own, so no state carries over. Set translate to when_needed, or anonymous_sessions to shared");
+        }
+        let is_from_elsewhere = self
+            .record
+            .location
+            .as_ref()
+            .is_some_and(|location| location.opened_from != self.caller.address);
+        if !self.is_new
+            && request.principal.is_empty()
+            && (method == Method::Discover || is_from_elsewhere)
+        {
+            exchange.report_loss(Loss::SharedSession, "a second client with the same credentials shares a session and its state. Set translate to when_needed, or a principal that tells the callers apart");
+        }
+    }
+
+    /// Keeps the cookies of a response from the session's own replica.
+    pub fn note_cookies(&mut self, head: &Headers) {
+        let Some(location) =
+            self.record.location.as_mut().filter(|_| head.has(cookies::SET_COOKIE))
+        else {
+            return;
+        };
+        location.cookies = cookies::updated(&location.cookies, head);
+        location.is_replicated = true;
+        self.update(|stored| stored.location.clone_from(&self.record.location));
     }
 
     /// Edits the stored session, if it is still this one.
     pub fn update(&self, mut change: impl FnMut(&mut UpstreamRecord)) {
-        if self.is_shared {
+        if self.kind == Kind::Shared {
             self.caller.update(&mut |entry| match entry {
                 Some(UpstreamEntry::Open(stored)) if stored.id == self.record.id => change(stored),
                 _ => {}
@@ -231,7 +243,7 @@ impl<'a> UpstreamSession<'a> {
     /// Drops a session that the server does not know.
     pub fn forget(&mut self) {
         let id = self.record.id.take();
-        if std::mem::take(&mut self.is_shared) {
+        if std::mem::replace(&mut self.kind, Kind::Unopened) == Kind::Shared {
             self.caller.update(&mut |entry| {
                 _ = entry.take_if(
                     |entry| matches!(entry, UpstreamEntry::Open(stored) if stored.id == id),
@@ -243,7 +255,7 @@ impl<'a> UpstreamSession<'a> {
     /// Replaces a session that the server does not know.
     pub async fn renew(&mut self) -> Result<OrDeclined<()>, Stop> {
         self.forget();
-        Ok(Box::pin(Self::acquire(self.caller, self.is_listener))
+        Ok(Box::pin(Self::acquire(self.caller, self.is_listener, Opener::Callout))
             .await?
             .map(|session| *self = session))
     }
@@ -252,7 +264,11 @@ impl<'a> UpstreamSession<'a> {
 /// The bridge's own messages in it.
 impl UpstreamSession<'_> {
     pub fn callout(&self, body: String) -> Callout {
-        self.caller.upstream.own_request(&handshake::session_headers(&self.record), body)
+        handshake::callout(self.caller, &self.record, body)
+    }
+
+    pub fn headers(&self) -> Vec<HeaderEdit> {
+        handshake::session_headers(&self.record, &self.caller.exchange.request)
     }
 
     pub async fn request(&self, method: Method, params: &str) -> Result<RequestOutcome, Stop> {
@@ -269,7 +285,6 @@ impl UpstreamSession<'_> {
         if matches!(response.status, 400 | 404) {
             let is_gone = quirks::is_session_gone(
                 self.record.id.is_some(),
-                &id,
                 response.status,
                 &response.whole_body().await?,
             )?;
@@ -285,6 +300,15 @@ impl UpstreamSession<'_> {
                 _ => RequestOutcome::Failed,
             },
         )
+    }
+
+    /// Whether some replica still knows the session. It is taken as replicated from now on.
+    pub async fn is_on_another_replica(&mut self) -> Result<bool, Stop> {
+        if let Some(location) = &mut self.record.location {
+            location.is_replicated = true;
+        }
+        self.update(|stored| stored.location.clone_from(&self.record.location));
+        Ok(self.request(Method::Ping, "{}").await? != RequestOutcome::SessionGone)
     }
 
     /// Answers a request from the server at once, since a modern client cannot be asked.
@@ -310,7 +334,7 @@ impl Drop for UpstreamSession<'_> {
             stored.has_listener &= !self.is_listener;
             stored.last_used = task.now();
         });
-        if !self.is_shared && self.record.id.is_some() {
+        if self.kind == Kind::Own && self.record.id.is_some() {
             let mut deletion = self.callout(String::new());
             deletion.headers = deletion
                 .headers

@@ -8,11 +8,14 @@ use super::upstream::Upstream;
 use crate::config::Limits;
 use crate::exchange::client_request::ClientRequest;
 use crate::exchange::policy::{Approved, Gate, Passage};
+use crate::exchange::quirks::OWN_ID_PREFIX;
 use crate::exchange::runtime::body::Body;
 use crate::exchange::runtime::event::StreamAction;
+use crate::exchange::runtime::inbox::{Inbox, Source};
 use crate::exchange::runtime::platform::Platform;
+use crate::exchange::runtime::stats::Loss;
 use crate::exchange::runtime::stop::Stop;
-use crate::exchange::runtime::task::{Inbox, TaskHandle};
+use crate::exchange::runtime::task::TaskHandle;
 use crate::protocol::error::RpcError;
 use crate::protocol::http;
 use crate::state::Millis;
@@ -62,11 +65,15 @@ impl Exchange {
 
     /// A JSON-RPC id for a request of the bridge's own.
     pub fn fresh_id(&self) -> String {
-        format!("\"mcp-bridge-{:016x}\"", self.platform().random_number())
+        format!("{OWN_ID_PREFIX}{:016x}\"", self.platform().random_number())
     }
 
     pub fn warn(&self, kind: &'static str, advice: &str) {
         self.task.runtime.warn(kind, format_args!("server {}: {advice}", self.request.server.name));
+    }
+
+    pub fn report_loss(&self, loss: Loss, advice: &'static str) {
+        self.task.runtime.report_loss(&self.request.server.name, loss, advice);
     }
 
     pub async fn read_body(&self) -> Result<Body, Stop> {
@@ -91,6 +98,7 @@ impl Exchange {
 
     /// Sends the request on, through the later filters.
     pub fn forward(&self, request: Approved, watch: Watch) {
+        let is_translated = request.is_translated;
         let (mut edits, body) = request.into_parts();
         if body.is_some() {
             edits.push(http::unset(http::EXPECT));
@@ -99,15 +107,24 @@ impl Exchange {
         if watch == Watch::Nothing {
             self.responder.leave_to_server();
         }
-        self.task.act(StreamAction::Forward { edits, body, watch: watch == Watch::Response });
+        self.task.act(StreamAction::Forward {
+            edits,
+            body,
+            watch: watch == Watch::Response,
+            is_translated,
+        });
     }
 
     /// Waits for the head of the response to the forwarded request. Envoy's route timeout bounds
     /// the wait unless `deadline` does.
     pub async fn response(&self, deadline: Option<Millis>) -> Result<ServerResponse, Stop> {
-        let head = self.task.wait(deadline, Inbox::take_response_head).await?.ok_or_else(|| {
-            Stop::over_limit(504, "callout_timeout_ms", "The server did not answer in time")
-        })?;
+        let head = self
+            .task
+            .wait(deadline, |inbox| inbox.response(Source::OwnRoute).head.take())
+            .await?
+            .ok_or_else(|| {
+                Stop::over_limit(504, "callout_timeout_ms", "The server did not answer in time")
+            })?;
         let response = ServerResponse::on_route(&self.task, head)?;
         self.responder.hold(&response.head);
         Ok(response)

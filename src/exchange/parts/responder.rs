@@ -4,7 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::cors::Cors;
+use super::cors::{self, Cors};
 use super::request_log::RequestLog;
 use crate::exchange::client_request::ClientRequest;
 use crate::exchange::runtime::body::Parsed;
@@ -215,7 +215,7 @@ impl Responder {
         std::mem::take(backlog)
     }
 
-    fn backlog_bytes(&self) -> usize {
+    pub fn backlog_bytes(&self) -> usize {
         self.backlog.borrow().0.len()
     }
 
@@ -274,6 +274,20 @@ impl Responder {
 
     pub fn accept(&self) {
         self.send_local(202, Headers::default(), Vec::new());
+    }
+
+    /// Has the client send its request again, for a second trip on the route.
+    pub fn redirect_to_same_url(&self) -> Ending {
+        let headers = &self.request.headers;
+        // A gateway ahead of this proxy may have rewritten the path.
+        let original = headers.text("x-envoy-original-path").filter(|path| path.starts_with('/'));
+        let target = original.or_else(|| headers.text(http::PATH)).unwrap_or_default();
+        // A client would read `//host/path` as another site.
+        let guard = if target.starts_with("//") || target.starts_with("/\\") { "/." } else { "" };
+        let head = cors::browser_headers(&self.server_head.borrow())
+            .with("location", [guard, &target].concat());
+        self.send_local(307, head, Vec::new());
+        Ok(Outcome::Bridged)
     }
 
     /// A GET that gets no stream. Some clients choke on any body or type here.

@@ -6,9 +6,10 @@ use std::rc::Rc;
 use super::responder::{Phase, Responder};
 use crate::exchange::runtime::body::Body;
 use crate::exchange::runtime::budget::Permit;
+use crate::exchange::runtime::inbox::{ArrivingResponse, Inbox, Source};
 use crate::exchange::runtime::stats::{Ending, Outcome};
 use crate::exchange::runtime::stop::Stop;
-use crate::exchange::runtime::task::{Inbox, TaskHandle};
+use crate::exchange::runtime::task::TaskHandle;
 use crate::protocol::http::{self, HeaderEdit, Headers};
 use crate::protocol::jsonrpc::{Message, Request, Response};
 use crate::protocol::sse::{Framer, Item};
@@ -21,8 +22,8 @@ pub struct ServerResponse {
     task: Rc<TaskHandle>,
     pub head: Rc<Headers>,
     pub status: u16,
-    /// It comes by the client's own stream, and not from a callout.
-    is_on_route: bool,
+    /// `None` for a callout's, which comes whole.
+    source: Option<Source>,
     framer: Option<Framer>,
     /// For the head and for what the framer holds.
     permit: Permit,
@@ -53,7 +54,13 @@ fn too_large() -> Stop {
 impl ServerResponse {
     pub(super) fn on_route(task: &Rc<TaskHandle>, head: Headers) -> Result<Self, Stop> {
         task.account.expect(head.content_length().unwrap_or(0) as usize);
-        Self::new(task, head, None)
+        Self::new(task, head, Some(Source::OwnRoute), None)
+    }
+
+    /// Waits for the head that the carrier of a trip passes back.
+    pub async fn of_ride(task: &Rc<TaskHandle>) -> Result<Self, Stop> {
+        let head = task.wait(None, |inbox| inbox.response(Source::Ride).head.take()).await?;
+        Self::new(task, head.unwrap_or_default(), Some(Source::Ride), None)
     }
 
     pub(super) fn of_callout(
@@ -61,17 +68,22 @@ impl ServerResponse {
         head: Headers,
         body: Body,
     ) -> Result<Self, Stop> {
-        Self::new(task, head, Some(body))
+        Self::new(task, head, None, Some(body))
     }
 
-    fn new(task: &Rc<TaskHandle>, head: Headers, body: Option<Body>) -> Result<Self, Stop> {
+    fn new(
+        task: &Rc<TaskHandle>,
+        head: Headers,
+        source: Option<Source>,
+        body: Option<Body>,
+    ) -> Result<Self, Stop> {
         let status = head.status();
         let is_stream =
             status == 200 && head.has_media_type(http::EVENT_STREAM) && !head.is_compressed();
         Ok(Self {
             task: Rc::clone(task),
             status,
-            is_on_route: body.is_none(),
+            source,
             framer: is_stream.then(|| Framer::new(task.limits().max_body_bytes)),
             permit: task.account.reserve(head.bytes())?,
             unread: body,
@@ -80,6 +92,10 @@ impl ServerResponse {
             problem: "it ended before its response".into(),
             head: Rc::new(head),
         })
+    }
+
+    fn is_on_own_route(&self) -> bool {
+        self.source == Some(Source::OwnRoute)
     }
 
     pub fn is_event_stream(&self) -> bool {
@@ -95,10 +111,16 @@ impl ServerResponse {
         self.is_success() || matches!(self.status, 400 | 404 | 500)
     }
 
+    /// Whether something refused the request for where it went or what it lacked, and did not run it.
+    pub fn is_turned_away(&self) -> bool {
+        matches!(self.status, 300..=399 | 401 | 403 | 404 | 421)
+    }
+
     /// The next part, or `None` if more must arrive first.
     pub fn next_part(&mut self, inbox: &mut Inbox) -> Result<Option<Part>, Stop> {
-        let has_ended = !self.is_on_route || inbox.has_response_ended();
-        let Some(framer) = &mut self.framer else { return self.next_whole(inbox, has_ended) };
+        let mut arriving = self.source.map(|source| inbox.response(source));
+        let has_ended = arriving.as_ref().is_none_or(|arriving| arriving.has_ended);
+        let Some(framer) = &mut self.framer else { return self.next_whole(arriving, has_ended) };
         loop {
             if let Some(unread) = &self.unread {
                 let mut rest = unread.bytes.get(self.consumed..).unwrap_or_default();
@@ -113,19 +135,24 @@ impl ServerResponse {
                     None => self.unread = None,
                 }
             }
-            if !self.is_on_route || inbox.unread_response_bytes() == 0 {
+            let Some(arriving) = arriving.as_mut().filter(|arriving| arriving.unread_bytes() > 0)
+            else {
                 return Ok(has_ended.then_some(Part::End));
-            }
-            self.unread = inbox.take_response_body();
+            };
+            self.unread = arriving.take_body();
             self.consumed = 0;
         }
     }
 
-    fn next_whole(&mut self, inbox: &mut Inbox, has_ended: bool) -> Result<Option<Part>, Stop> {
-        let arrived = match &self.unread {
-            Some(body) => body.bytes.len(),
-            None if self.is_on_route => inbox.unread_response_bytes(),
-            None => 0,
+    fn next_whole(
+        &mut self,
+        arriving: Option<&mut ArrivingResponse>,
+        has_ended: bool,
+    ) -> Result<Option<Part>, Stop> {
+        let arrived = match (&self.unread, &arriving) {
+            (Some(body), _) => body.bytes.len(),
+            (None, Some(arriving)) => arriving.unread_bytes(),
+            (None, None) => 0,
         };
         if arrived > self.task.limits().max_body_bytes {
             return Err(too_large());
@@ -136,7 +163,7 @@ impl ServerResponse {
         if std::mem::replace(&mut self.is_whole_body_taken, true) {
             return Ok(Some(Part::End));
         }
-        let body = self.unread.take().or_else(|| inbox.take_response_body());
+        let body = self.unread.take().or_else(|| arriving?.take_body());
         Ok(Some(body.map_or(Part::End, Part::Message)))
     }
 
@@ -212,10 +239,12 @@ impl ServerResponse {
 
     /// Waiting for the end keeps the connection to the server usable.
     async fn wait_for_end(&self, responder: &Responder) -> Result<(), Stop> {
-        if self.is_on_route && self.is_event_stream() && responder.phase() == Phase::Held {
+        if self.is_on_own_route() && self.is_event_stream() && responder.phase() == Phase::Held {
             let deadline = self.task.now() + END_OF_STREAM_WAIT;
             self.task
-                .wait(Some(deadline), |inbox| inbox.has_response_ended().then_some(()))
+                .wait(Some(deadline), |inbox| {
+                    inbox.response(Source::OwnRoute).has_ended.then_some(())
+                })
                 .await?;
         }
         Ok(())
@@ -226,7 +255,7 @@ impl ServerResponse {
 impl ServerResponse {
     /// Gives the client the response as the server sent it, but for `edits`.
     pub fn relay(&self, responder: &Responder, edits: Vec<HeaderEdit>, body: Body) {
-        if self.is_on_route {
+        if self.is_on_own_route() {
             responder.finish(edits, body.bytes);
         } else {
             responder.send_local(
@@ -246,7 +275,7 @@ impl ServerResponse {
 
     /// Passes on an HTTP failure, but not the id of a session that the bridge holds.
     pub async fn relay_failure(&mut self, responder: &Responder) -> Ending {
-        if self.is_on_route && !self.head.has(http::SESSION_ID) {
+        if self.is_on_own_route() && !self.head.has(http::SESSION_ID) {
             return responder.release(Outcome::Failed);
         }
         self.end_unanswered(responder).await
@@ -271,8 +300,8 @@ impl ServerResponse {
 
 impl Drop for ServerResponse {
     fn drop(&mut self) {
-        if self.is_on_route {
-            self.task.discard_response_body();
+        if let Some(source) = self.source {
+            self.task.discard_response(source);
         }
     }
 }

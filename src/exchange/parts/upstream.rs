@@ -6,10 +6,13 @@ use std::rc::Rc;
 use super::server_response::ServerResponse;
 use crate::exchange::client_request::ClientRequest;
 use crate::exchange::policy::Approved;
+use crate::exchange::quirks;
 use crate::exchange::runtime::event::{Callout, Credentials};
+use crate::exchange::runtime::inbox::{CalloutFailure, Inbox};
 use crate::exchange::runtime::stop::Stop;
-use crate::exchange::runtime::task::{CalloutFailure, Inbox, TaskHandle};
+use crate::exchange::runtime::task::TaskHandle;
 use crate::protocol::http::{self, HeaderEdit, Headers};
+use crate::protocol::json;
 use crate::protocol::mirror;
 use crate::state::upstream_sessions::CalloutTarget;
 
@@ -22,17 +25,6 @@ pub struct Upstream {
 
 pub type CalloutResult = Result<ServerResponse, CalloutFailure>;
 
-impl From<CalloutFailure> for Stop {
-    fn from(failure: CalloutFailure) -> Self {
-        Self::failed(match failure {
-            CalloutFailure::Silent => "The server did not answer the bridge's callout in time",
-            CalloutFailure::Transport => {
-                "The bridge's callout did not reach the server, or its reply was too large: check the callout setting"
-            }
-        })
-    }
-}
-
 impl Upstream {
     pub(super) fn new(
         task: &Rc<TaskHandle>,
@@ -40,6 +32,10 @@ impl Upstream {
         route_cluster: String,
     ) -> Self {
         Self { task: Rc::clone(task), request: Rc::clone(request), route_cluster }
+    }
+
+    pub fn route_cluster(&self) -> &str {
+        &self.route_cluster
     }
 
     pub fn target(&self) -> CalloutTarget {
@@ -70,27 +66,56 @@ impl Upstream {
 
     /// The client's request once more. Only one that has passed the route may be sent this way.
     pub fn repeat(&self, request: Approved, credentials: Option<&Credentials>) -> Callout {
-        let (edits, body) = request.into_parts();
-        let mut headers = self.request.headers.clone().edited(&edits);
-        if let Some(credentials) = credentials {
-            headers =
-                headers.filtered(|name| !self.request.is_credential(name)).or(&credentials.headers);
-        }
-        let callout = self.callout(&headers, body.unwrap_or_default());
-        Callout { timeout: self.task.limits().input_timeout_ms, ..callout }
+        let (headers, body) = request.into_request(&self.request, credentials);
+        Callout { timeout: self.task.limits().input_timeout_ms, ..self.callout(&headers, body) }
     }
 
+    /// A callout cannot choose its replica, so one in a replicated session is sent until it meets
+    /// the replica that knows the session.
     pub async fn call(&self, callout: Callout) -> Result<CalloutResult, Stop> {
-        let deadline = self.task.start_callout(callout);
-        let outcome = self.task.wait(Some(deadline), |inbox| self.take_response(inbox)).await?;
-        outcome.unwrap_or(Ok(Err(CalloutFailure::Silent)))
+        for _ in 1..callout.attempts {
+            let _copy = self.task.account.reserve(callout.body.len())?;
+            let mut response = match self.call_once(callout.clone()).await? {
+                Ok(response) if matches!(response.status, 400 | 404) => response,
+                other => return Ok(other),
+            };
+            let refusal = response.whole_body().await?;
+            if !quirks::is_session_gone(true, response.status, &refusal)? {
+                response.put_back(refusal);
+                return Ok(Ok(response));
+            }
+        }
+        self.call_once(callout).await
     }
 
-    pub fn take_response(&self, inbox: &mut Inbox) -> Option<Result<CalloutResult, Stop>> {
-        Some(match inbox.take_callout()? {
-            Ok((head, body)) => ServerResponse::of_callout(&self.task, head, body).map(Ok),
-            Err(failure) => Ok(Err(failure)),
-        })
+    /// The error for a callout that got no response. The operator is told too.
+    pub fn explain(&self, failure: CalloutFailure) -> Stop {
+        let problem = match failure {
+            CalloutFailure::Silent => "was not answered in time",
+            CalloutFailure::Transport => "did not reach the server, or its reply was too large",
+        };
+        Stop::failed(self.warn_of("a", problem))
+    }
+
+    /// Tells the operator of a callout that has failed, and returns the same words.
+    pub fn warn_of(&self, which: &'static str, problem: &str) -> String {
+        let advice = format!(
+            "{which} callout to the cluster {} {problem}. Callouts skip the route's rewrites and added headers: set callout.authority, callout.path and callout.headers, or a callout.cluster that leads back to the listener",
+            json::quote(&self.target().cluster)
+        );
+        self.task
+            .runtime
+            .warn(which, format_args!("server {}: {advice}", self.request.server.name));
+        format!("In mcp-bridge, {advice}")
+    }
+
+    async fn call_once(&self, callout: Callout) -> Result<CalloutResult, Stop> {
+        let deadline = self.task.start_callout(callout);
+        match self.task.wait(Some(deadline), Inbox::take_callout).await? {
+            Some(Ok((head, body))) => ServerResponse::of_callout(&self.task, head, body).map(Ok),
+            Some(Err(failure)) => Ok(Err(failure)),
+            None => Ok(Err(CalloutFailure::Silent)),
+        }
     }
 
     fn callout(&self, headers: &Headers, body: Vec<u8>) -> Callout {
@@ -103,7 +128,15 @@ impl Upstream {
         own.add(http::ACCEPT, http::JSON_OR_EVENT_STREAM);
         own.add(http::ACCEPT_ENCODING, "identity");
         let is_of_body = |name: &str| name == http::CONTENT_ENCODING || name == http::LAST_EVENT_ID;
-        let headers = own.or(&headers.without_framing().filtered(|name| !is_of_body(name)));
-        Callout { cluster, headers, body, timeout: self.task.limits().callout_timeout_ms }
+        let headers = own
+            .or(&self.request.server.callout.added_headers())
+            .or(&headers.without_framing().filtered(|name| !is_of_body(name)));
+        Callout {
+            cluster,
+            headers,
+            body,
+            timeout: self.task.limits().callout_timeout_ms,
+            attempts: 1,
+        }
     }
 }

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::http::{HeaderEdit, Headers};
+use crate::protocol::error::RpcError;
+use crate::protocol::http::{self, HeaderEdit, Headers};
+use crate::protocol::jsonrpc;
 use crate::state::quota::Quota;
 use crate::state::workers::GroupId;
-use crate::state::{Address, Key, Millis};
+use crate::state::{Address, Key, Millis, format1};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -62,6 +64,8 @@ pub enum StreamAction {
         edits: Vec<HeaderEdit>,
         body: Option<Vec<u8>>,
         watch: bool,
+        /// The client could not read the response as the server will send it.
+        is_translated: bool,
     },
     /// Answers in place of the server, before any head has gone to the client.
     Reply(LocalReply),
@@ -97,6 +101,14 @@ pub struct LocalReply {
     pub body: Vec<u8>,
 }
 
+impl LocalReply {
+    /// For a request that no exchange can serve, because of how the filter is installed.
+    pub fn internal_error(fix: &str) -> Self {
+        let body = jsonrpc::error(Some("null"), &RpcError::internal(fix)).into_bytes();
+        Self { status: 500, headers: Headers::default().with(http::CONTENT_TYPE, http::JSON), body }
+    }
+}
+
 /// A request of the bridge's own, which goes straight to a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Callout {
@@ -104,6 +116,8 @@ pub struct Callout {
     pub headers: Headers,
     pub body: Vec<u8>,
     pub timeout: Millis,
+    /// How often the exchange may send it while the server does not know its session.
+    pub attempts: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -165,10 +179,45 @@ pub enum Signal {
     },
     /// To that exchange.
     Revoked(Resource),
+    /// An [`Self::Answer`] whose POST waits to carry the call's next trip. It gets a `Ride`, or a
+    /// receipt that lets it go.
+    Offer {
+        session: Key,
+        number: u32,
+        message: String,
+        credentials: Credentials,
+        from: Address,
+    },
+    /// To that POST: the request that it is to forward.
+    Ride {
+        #[serde(with = "format1::headers")]
+        headers: Headers,
+        #[serde(with = "serde_bytes")]
+        body: Vec<u8>,
+        /// A 401 or 403 is for the POST's own client.
+        relays_challenge: bool,
+    },
+    /// Back to the call: the response, as it comes.
+    RideHead {
+        from: Address,
+        #[serde(with = "format1::headers")]
+        head: Headers,
+        end: bool,
+    },
+    RideChunk {
+        from: Address,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+        end: bool,
+    },
+    RideBroken {
+        from: Address,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Credentials {
+    #[serde(with = "format1::headers")]
     pub headers: Headers,
     pub query: String,
 }
@@ -177,9 +226,11 @@ impl Signal {
     /// What tells the sender that nothing took this signal.
     pub fn bounce(&self) -> Option<(Address, Signal)> {
         match self {
-            Self::Push { from: Some(from), .. } | Self::Resume { from, .. } => {
-                Some((*from, Self::Receipt(false)))
-            }
+            Self::Push { from: Some(from), .. }
+            | Self::Resume { from, .. }
+            | Self::Offer { from, .. }
+            | Self::RideHead { from, end: false, .. }
+            | Self::RideChunk { from, end: false, .. } => Some((*from, Self::Receipt(false))),
             _ => None,
         }
     }
@@ -188,7 +239,9 @@ impl Signal {
         match self {
             Self::Listening(uris) => uris.iter().map(String::len).sum(),
             Self::Push { events, .. } => events.len(),
-            Self::Answer { message, credentials, .. } => {
+            Self::Ride { headers, body, .. } => headers.bytes() + body.len(),
+            Self::Answer { message, credentials, .. }
+            | Self::Offer { message, credentials, .. } => {
                 message.len() + credentials.headers.bytes() + credentials.query.len()
             }
             _ => 0,

@@ -3,6 +3,7 @@
 pub mod body;
 pub mod budget;
 pub mod event;
+pub mod inbox;
 pub mod pace;
 pub mod platform;
 pub mod shares;

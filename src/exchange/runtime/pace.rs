@@ -33,3 +33,6 @@ impl Pace {
         bytes as u64 * WINDOW * 1000 / self.limit
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -92,3 +92,6 @@ impl Shares {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -12,6 +12,7 @@ pub enum Stat {
     UpstreamSessionsOpened { server: Rc<str> },
     Probes { server: Rc<str>, outcome: &'static str },
     Refusals { server: Rc<str>, reason: &'static str },
+    Losses { server: Rc<str>, loss: Loss },
     Evictions { table: &'static str },
     Gauge(&'static str),
 }
@@ -26,6 +27,24 @@ pub enum Outcome {
     Abandoned,
     /// It needed no bridge.
     Passed,
+}
+
+/// What peers would have had without the bridge, and do not have through it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Loss {
+    DroppedCapability,
+    DiscardedSession,
+    SharedSession,
+}
+
+impl Loss {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::DroppedCapability => "dropped_capability",
+            Self::DiscardedSession => "discarded_session",
+            Self::SharedSession => "shared_session",
+        }
+    }
 }
 
 /// How an exchange has ended.
@@ -74,6 +93,7 @@ impl Stat {
             Self::UpstreamSessionsOpened { server } => &["upstream_sessions_opened.server", server],
             Self::Probes { server, outcome } => &["probes.server", server, "outcome", outcome],
             Self::Refusals { server, reason } => &["refusals.server", server, "reason", reason],
+            Self::Losses { server, loss } => &["losses.server", server, "reason", loss.as_str()],
             Self::Evictions { table } => &["evictions.table", table],
             Self::Gauge(name) => &[name],
         };

@@ -1,26 +1,20 @@
 //! Runs one exchange: files each event in its inbox, lets it go on, and collects its actions.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use super::body::{Body, Chunks};
-use super::budget::{self, Account, Permit};
-use super::event::{Action, Callout, CalloutId, Event, Resource, Signal, StreamAction};
+use super::budget::{Account, Permit};
+use super::event::{Action, Callout, Event, Resource, Signal, StreamAction};
+use super::inbox::{Inbox, Source};
 use super::stats::Stat;
 use super::stop::Stop;
 use super::worker::Runtime;
 use crate::config::Limits;
-use crate::protocol::error::RpcError;
-use crate::protocol::http::Headers;
 use crate::state::table::{Change, Table, Value};
 use crate::state::{Address, Key, Millis};
-
-/// An exchange takes its signals as they come, so this many wait only if something is wrong.
-const MAX_SIGNALS: usize = 256;
 
 /// Envoy's own timer runs this much longer than the exchange's, so that silence is told from failure.
 const CALLOUT_MARGIN: Millis = 500;
@@ -47,40 +41,6 @@ pub struct TaskHandle {
     last_write_room: Cell<usize>,
 }
 
-/// What has arrived for an exchange, and has not been taken yet.
-pub struct Inbox {
-    request: Chunks,
-    has_request_ended: bool,
-    response_head: Option<Headers>,
-    /// `None` once nothing reads the response any more.
-    response: Option<Chunks>,
-    has_response_ended: bool,
-    /// Responses to earlier callouts than this are dropped.
-    latest_callout: CalloutId,
-    callout: Option<Result<(Headers, Body), CalloutFailure>>,
-    /// `None` while the exchange has no use for signals.
-    signals: Option<VecDeque<(Signal, Permit)>>,
-    /// The digest of the id by which the client can cancel the exchange.
-    cancellable_as: Option<Key>,
-    outlives_stream: bool,
-    defers_interruptions: bool,
-    closed: Option<Closure>,
-    interruption: Option<Stop>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Closure {
-    Ordinary,
-    /// Envoy could not take what was last written.
-    CutShort,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CalloutFailure {
-    Silent,
-    Transport,
-}
-
 impl Task {
     pub(in crate::exchange) fn new<F: Future<Output = ()> + 'static>(
         runtime: &Rc<Runtime>,
@@ -90,21 +50,7 @@ impl Task {
         has_body: bool,
         run: impl FnOnce(Rc<TaskHandle>) -> F,
     ) -> Self {
-        let inbox = Inbox {
-            request: Chunks::new(&account),
-            has_request_ended: !has_body,
-            response_head: None,
-            response: Some(Chunks::new(&account)),
-            has_response_ended: false,
-            latest_callout: CalloutId::default(),
-            callout: None,
-            signals: None,
-            cancellable_as: None,
-            outlives_stream: false,
-            defers_interruptions: false,
-            closed: None,
-            interruption: None,
-        };
+        let inbox = Inbox::new(&account, has_body, runtime.config.limits.max_body_bytes);
         let unwritten = account.empty_permit(Resource::Bytes);
         let handle = Rc::new(TaskHandle {
             runtime: Rc::clone(runtime),
@@ -253,7 +199,11 @@ impl TaskHandle {
     }
 
     pub fn has_response_ended(&self) -> bool {
-        self.inbox.borrow().has_response_ended
+        self.inbox.borrow_mut().response(Source::OwnRoute).has_ended
+    }
+
+    pub fn look<T>(&self, read: impl FnOnce(&mut Inbox) -> T) -> T {
+        read(&mut self.inbox.borrow_mut())
     }
 
     /// Waits until `ready` finds what it wants in the inbox. `None` once the deadline has passed.
@@ -276,6 +226,33 @@ impl TaskHandle {
 
     pub async fn next_signal(&self, deadline: Millis) -> Result<Option<Signal>, Stop> {
         self.wait(Some(deadline), Inbox::take_signal).await
+    }
+
+    /// Does `work`, and meanwhile gives `serve` each signal, and `None` whenever the work pauses.
+    /// It returns `None` once the deadline has passed.
+    pub async fn with_signals<T>(
+        &self,
+        deadline: Millis,
+        work: impl Future<Output = Result<T, Stop>>,
+        serve: &mut dyn FnMut(Option<Signal>) -> Result<(), Stop>,
+    ) -> Result<Option<T>, Stop> {
+        let mut work = pin!(work);
+        let next_signal = || self.inbox.borrow_mut().take_signal();
+        poll_fn(|context| {
+            while let Some(signal) = next_signal() {
+                serve(Some(signal))?;
+            }
+            if let Poll::Ready(done) = work.as_mut().poll(context) {
+                return Poll::Ready(done.map(Some));
+            }
+            if self.now() >= deadline {
+                return Poll::Ready(Ok(None));
+            }
+            serve(None)?;
+            self.deadline.update(|own| Some(own.map_or(deadline, |own| own.min(deadline))));
+            Poll::Pending
+        })
+        .await
     }
 
     /// Waits for another exchange to publish [`Signal::Finished`].
@@ -324,8 +301,13 @@ impl TaskHandle {
         self.inbox.borrow_mut().signals.get_or_insert_default();
     }
 
-    pub fn discard_response_body(&self) {
-        self.inbox.borrow_mut().response = None;
+    pub fn discard_response(&self, source: Source) {
+        self.inbox.borrow_mut().response(source).discard();
+    }
+
+    /// From now on, the responses that `carrier` passes back are filed.
+    pub fn expect_ride(&self, carrier: Address) {
+        self.inbox.borrow_mut().expect_ride(carrier);
     }
 
     fn refuse_signals(&self) {
@@ -338,122 +320,16 @@ impl TaskHandle {
     fn finish(&self) {
         self.refuse_signals();
         self.account.close();
-        let inbox = &mut *self.inbox.borrow_mut();
-        inbox.request.take();
-        inbox.response_head = None;
-        inbox.response = None;
-        inbox.callout = None;
+        self.inbox.borrow_mut().clear();
     }
 
     fn file(&self, event: Event) {
-        let inbox = &mut *self.inbox.borrow_mut();
-        if let Err(stop) = self.file_in(inbox, event) {
-            inbox.interruption.get_or_insert(stop);
+        if let Event::Misconfigured(fix) = event {
+            self.runtime.warn("misconfigured", format_args!("{fix}"));
         }
-    }
-
-    fn file_in(&self, inbox: &mut Inbox, event: Event) -> Result<(), Stop> {
-        match event {
-            Event::Wake => {}
-            Event::RequestBody { chunk, end } => {
-                if inbox.has_request_ended && !chunk.is_empty() {
-                    return Err(
-                        RpcError::invalid_request("The body is over its content-length").into()
-                    );
-                }
-                if inbox.request.len() + chunk.len() > self.limits().max_body_bytes {
-                    return Err(Stop::request_too_large());
-                }
-                inbox.request.push(chunk)?;
-                inbox.has_request_ended |= end;
-            }
-            Event::ResponseHead { headers, end } => {
-                inbox.response_head = Some(headers);
-                inbox.has_response_ended = end;
-            }
-            Event::ResponseBody { chunk, end } => {
-                inbox.has_response_ended = end;
-                if let Some(response) = &mut inbox.response {
-                    response.push(chunk)?;
-                }
-            }
-            Event::CalloutResponse { id, .. } if id != inbox.latest_callout => {}
-            Event::CalloutResponse { response, .. } => {
-                // It stands if the body cannot be held, so that an uninterrupted wait ends too.
-                inbox.callout = Some(Err(CalloutFailure::Transport));
-                if let Some((head, body)) = response {
-                    inbox.callout = Some(Ok((head, Body::new(&self.account, body)?)));
-                }
-            }
-            Event::Signal(signal) => return self.file_signal(inbox, signal),
-            Event::Misconfigured(fix) => {
-                self.runtime.warn("misconfigured", format_args!("{fix}"));
-                return Err(Stop::refused(500, "misconfigured", RpcError::internal(fix)));
-            }
-            Event::Closed { was_cut_short: true } => inbox.closed = Some(Closure::CutShort),
-            Event::Closed { was_cut_short: false } => inbox.closed = Some(Closure::Ordinary),
+        let refused = self.inbox.borrow_mut().file(event);
+        if let Some((sender, receipt)) = refused {
+            self.send(sender, receipt);
         }
-        Ok(())
-    }
-
-    fn file_signal(&self, inbox: &mut Inbox, signal: Signal) -> Result<(), Stop> {
-        match (&signal, &mut inbox.signals) {
-            (Signal::Cancel(id), _) if inbox.cancellable_as == Some(*id) => {
-                return Err(Stop::Cancelled);
-            }
-            (Signal::SessionEnded, _) => return Err(Stop::unknown_session()),
-            (Signal::Revoked(resource), _) => return Err(budget::exhausted(*resource)),
-            // Only a call takes answers, and the reference that addresses one can be forged.
-            (Signal::Answer { .. }, _) if inbox.cancellable_as.is_none() => {}
-            (Signal::Cancel(_), _) => {}
-            (_, Some(signals)) if signals.len() < MAX_SIGNALS => {
-                let permit = self
-                    .account
-                    .reserve(signal.heap_bytes())
-                    .inspect_err(|_| self.bounce(&signal))?;
-                signals.push_back((signal, permit));
-            }
-            _ => self.bounce(&signal),
-        }
-        Ok(())
-    }
-}
-
-impl Inbox {
-    pub fn has_request_begun(&self) -> bool {
-        self.has_request_ended || self.request.len() > 0
-    }
-
-    pub fn take_request(&mut self) -> Option<Body> {
-        self.has_request_ended.then(|| self.request.take())
-    }
-
-    pub fn take_response_head(&mut self) -> Option<Headers> {
-        self.response_head.take()
-    }
-
-    pub fn unread_response_bytes(&self) -> usize {
-        self.response.as_ref().map_or(0, Chunks::len)
-    }
-
-    /// What has arrived of the response's body since this was last called.
-    pub fn take_response_body(&mut self) -> Option<Body> {
-        self.response.as_mut().map(Chunks::take)
-    }
-
-    pub fn has_response_ended(&self) -> bool {
-        self.has_response_ended
-    }
-
-    pub fn take_callout(&mut self) -> Option<Result<(Headers, Body), CalloutFailure>> {
-        self.callout.take()
-    }
-
-    pub fn take_signal(&mut self) -> Option<Signal> {
-        self.signals.as_mut()?.pop_front().map(|(signal, _)| signal)
-    }
-
-    pub fn closure(&self) -> Option<Closure> {
-        self.closed
     }
 }

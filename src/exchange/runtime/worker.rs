@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::budget::Budget;
 use super::pace::Pace;
 use super::platform::Platform;
+use super::stats::{Loss, Stat};
 use crate::config::Config;
 use crate::state::{Millis, Store};
 
@@ -36,6 +37,12 @@ impl Runtime {
 
     pub fn store(&self) -> &dyn Store {
         &*self.platform
+    }
+
+    /// Counts a loss, and tells the operator what would avoid it.
+    pub fn report_loss(&self, server: &Rc<str>, loss: Loss, advice: &'static str) {
+        self.platform.count(Stat::Losses { server: Rc::clone(server), loss }, 1);
+        self.warn(advice, format_args!("server {server}: {advice}"));
     }
 
     pub fn warn(&self, kind: &'static str, message: Arguments<'_>) {

@@ -35,14 +35,20 @@ impl Page {
     }
 }
 
-/// Learns from a list that a client asked for.
-pub fn learn(exchange: &Exchange, is_first_page: bool, result: Json<'_>, tools: Listed) {
+/// Learns from a page that has come on the route, and returns its `nextCursor`.
+pub fn learn(
+    exchange: &Exchange,
+    is_first_page: bool,
+    result: Json<'_>,
+    tools: Listed,
+) -> Option<String> {
     let (page, now) = (Page::of(exchange, result, tools), exchange.task.now());
     let is_whole = is_first_page && page.next_cursor.is_none();
     store(exchange, page.is_public, |stored| match stored {
         Some(catalog) if !is_whole => catalog.merge(&page.tools),
         _ => *stored = Some(Catalog::new(&page.tools, is_whole, now)),
     });
+    page.next_cursor
 }
 
 pub fn store(exchange: &Exchange, is_public: bool, edit: impl FnMut(&mut Option<Catalog>)) {

@@ -17,12 +17,15 @@ pub struct Fetched {
     pub is_public: bool,
 }
 
-/// Stores the list, and returns what it says of `tool`. `None` if it could not be had.
+/// The status of a response that held no list, or zero if none came.
+pub type FailedStatus = u16;
+
+/// Stores the list, and returns what it says of `tool`.
 pub async fn fetch(
     exchange: &Exchange,
     tool: &str,
     page_request: PageRequest<'_>,
-) -> Result<Option<Fetched>, Stop> {
+) -> Result<Result<Fetched, FailedStatus>, Stop> {
     let (task, upstream) = (&exchange.task, exchange.upstream());
     let deadline = task.now() + exchange.limits().callout_timeout_ms;
     let mut catalog = Catalog::new(&[], true, task.now());
@@ -33,8 +36,11 @@ pub async fn fetch(
         let timeout = deadline.saturating_sub(task.now());
         let callout =
             Callout { timeout, ..page_request(&upstream, &id, std::mem::take(&mut params)) };
-        let Some(page) = fetch_page(exchange, &upstream, &id, callout).await? else {
-            return Ok(found.map(|facts| Fetched { facts, is_public }));
+        let page = match fetch_page(exchange, &upstream, &id, callout).await? {
+            Ok(page) => page,
+            Err(status) => {
+                return Ok(found.map(|facts| Fetched { facts, is_public }).ok_or(status));
+            }
         };
         catalog.merge(&page.tools);
         permit.resize(catalog.heap_bytes())?;
@@ -47,7 +53,7 @@ pub async fn fetch(
             // Last, so that it stays if the list is too large to keep whole.
             catalog.merge(&[(tool.to_owned(), facts.clone())]);
             catalogs::store(exchange, is_public, |stored| *stored = Some(catalog.clone()));
-            return Ok(Some(Fetched { facts, is_public }));
+            return Ok(Ok(Fetched { facts, is_public }));
         };
         params.member("cursor", &cursor);
     }
@@ -59,7 +65,7 @@ pub async fn fetch(
         Some(old) if !old.freshness.is_stale => old.merge(&[(tool.to_owned(), facts.clone())]),
         _ => *stored = Some(only.clone()),
     });
-    Ok(Some(Fetched { facts, is_public }))
+    Ok(Ok(Fetched { facts, is_public }))
 }
 
 async fn fetch_page(
@@ -67,7 +73,7 @@ async fn fetch_page(
     upstream: &Upstream,
     id: &str,
     callout: Callout,
-) -> Result<Option<Page>, Stop> {
+) -> Result<Result<Page, FailedStatus>, Stop> {
     let (mut page, mut status) = (None, 0);
     if let Ok(mut response) = upstream.call(callout).await? {
         let read = |answer: &Response<'_>| {
@@ -79,13 +85,8 @@ async fn fetch_page(
             .flatten();
         status = response.status;
     }
-    if page.is_none() && !matches!(status, 401 | 403) {
-        exchange.warn(
-            "tools",
-            &format!(
-                "the tools/list callout failed with status {status}. Check its callout setting"
-            ),
-        );
+    if page.is_none() && !matches!(status, 400 | 401 | 403) {
+        upstream.warn_of("the tools/list", &format!("failed with status {status}"));
     }
-    Ok(page)
+    Ok(page.ok_or(status))
 }

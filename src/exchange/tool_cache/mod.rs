@@ -7,11 +7,13 @@ mod single_flight;
 
 pub use catalogs::{learn, mark_stale};
 pub use fetch::PageRequest;
+pub use single_flight::was_list_refused;
 
 use self::single_flight::Need;
 use super::parts::Exchange;
 use super::policy::{Checked, Passage};
 use super::runtime::stop::Stop;
+use crate::protocol::annotations::Annotation;
 use crate::protocol::error::{HEADER_MISMATCH, RpcError};
 use crate::protocol::jsonrpc::Request;
 use crate::protocol::method::Method;
@@ -39,13 +41,8 @@ pub async fn check(
     let tool = gate.check_name(request)?;
     let is_last_check = exchange.request.server.policy_headers && !passage.is_checked_by_server();
     let need = if is_last_check { Need::Recent } else { Need::Any };
-    let check = |facts: &Option<ToolFacts>| match facts.as_ref().map(|facts| &facts.annotations) {
-        Some(Ok(annotations)) => gate.check_call(Some(request), Some(annotations)),
-        Some(Err(why)) => {
-            Err(RpcError::invalid_params(format!("The tool cannot be called, because {why}"))
-                .into())
-        }
-        None => gate.check_call(Some(request), Some(&[])),
+    let check = |facts: &Option<ToolFacts>| {
+        gate.check_call(Some(request), Some(facts.as_ref().map_or(Ok(&[][..]), annotations_of)?))
     };
     let mut found = single_flight::facts(exchange, &tool, need, page_request).await?;
     let mut checked = check(&found.facts);
@@ -68,6 +65,26 @@ pub async fn check(
         wraps_output: found.facts.as_ref().is_some_and(|facts| facts.wraps_output),
         lacks_definition: found.facts.is_none(),
     })
+}
+
+/// The same for a `tools/call`, from the cache alone. `None` if that does not have the tool.
+pub fn check_cached(
+    exchange: &Exchange,
+    passage: Passage,
+    call: &Request<'_>,
+) -> Result<Option<CheckedCall>, Stop> {
+    let gate = exchange.gate(passage);
+    let Some(facts) = single_flight::cached_facts(exchange, &gate.check_name(call)?) else {
+        return Ok(None);
+    };
+    let checked = gate.check_call(Some(call), Some(annotations_of(&facts)?))?;
+    Ok(Some(CheckedCall { checked, wraps_output: facts.wraps_output, lacks_definition: false }))
+}
+
+fn annotations_of(facts: &ToolFacts) -> Result<&[Annotation], RpcError> {
+    let invalid =
+        |why| RpcError::invalid_params(format!("The tool cannot be called, because {why}"));
+    facts.annotations.as_deref().map_err(invalid)
 }
 
 /// For a call whose headers policy is promised, and which no server will check.

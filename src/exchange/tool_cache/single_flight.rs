@@ -4,7 +4,7 @@
 //! exceed, and a fetch that fails counts against its own caller alone.
 
 use super::catalogs;
-use super::fetch::{self, Fetched, PageRequest};
+use super::fetch::{self, FailedStatus, Fetched, PageRequest};
 use crate::exchange::parts::Exchange;
 use crate::exchange::runtime::event::Signal;
 use crate::exchange::runtime::stop::Stop;
@@ -59,6 +59,17 @@ pub async fn facts(
     }
 }
 
+pub fn cached_facts(exchange: &Exchange, tool: &str) -> Option<ToolFacts> {
+    cached(exchange, tool, Need::Recent).map(|cached| cached.facts)
+}
+
+/// Whether the server itself refused this caller's last fetch, as it does one that lacks a session.
+pub fn was_list_refused(exchange: &Exchange) -> bool {
+    let fetches =
+        exchange.task.table(fetches::CAPACITY).get::<Fetches>(exchange.request.caller_key());
+    fetches.is_some_and(|fetches| fetches.failure == Some(400))
+}
+
 async fn renew(
     exchange: &Exchange,
     tool: &str,
@@ -72,22 +83,22 @@ async fn renew(
         let (cached, own) = (cached(exchange, tool, need), fetches(own_key));
         let key = match &cached {
             Some(cached) => cached.key,
-            None if own.has_failed || waits > 1 || fetches(server_key).is_private => own_key,
+            None if own.failure.is_some() || waits > 1 || fetches(server_key).is_private => own_key,
             None => server_key,
         };
         let is_fresh = cached.as_ref().is_some_and(|cached| !cached.is_stale);
         let fallback = Found { facts: cached.map(|cached| cached.facts), is_cached: false };
-        let has_just_failed = own.has_failed && (waits > 0 || task.now() < own.allowed_at());
+        let has_just_failed = own.failure.is_some() && (waits > 0 || task.now() < own.allowed_at());
         if is_fresh || has_just_failed || waits == MAX_WAITS {
             return Ok(fallback);
         }
         match claim(exchange, key) {
             Claim::Granted => {
                 let fetched = task.uninterrupted(fetch::fetch(exchange, tool, page_request)).await;
-                release(exchange, key, fetched.as_ref().ok().and_then(Option::as_ref));
+                release(exchange, key, fetched.as_ref().unwrap_or(&Err(0)));
                 task.check_interruption()?;
                 return Ok(Found {
-                    facts: fetched?.map(|fetched| fetched.facts).or(fallback.facts),
+                    facts: fetched?.ok().map(|fetched| fetched.facts).or(fallback.facts),
                     is_cached: false,
                 });
             }
@@ -134,12 +145,13 @@ fn claim(exchange: &Exchange, key: Key) -> Claim {
     claim
 }
 
-fn release(exchange: &Exchange, claimed: Key, fetched: Option<&Fetched>) {
+fn release(exchange: &Exchange, claimed: Key, outcome: &Result<Fetched, FailedStatus>) {
+    let fetched = outcome.as_ref().ok();
     let [own_key, server_key] = catalogs::keys(exchange);
     let is_public = fetched.is_some_and(|fetched| fetched.is_public);
     let now = exchange.task.now();
     edit(exchange, own_key, |own| {
-        own.has_failed = fetched.is_none();
+        own.failure = outcome.as_ref().err().copied();
         if claimed == own_key || !is_public {
             own.count(now);
         }

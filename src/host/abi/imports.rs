@@ -186,7 +186,7 @@ impl Host for Envoy {
     }
 
     fn dispatch_http_call(&self, callout: &Callout) -> Option<u32> {
-        let Callout { cluster, headers, body, timeout } = callout;
+        let Callout { cluster, headers, body, timeout, .. } = callout;
         let (headers, trailers) = (pairs::encode(headers), pairs::encode(&Headers::default()));
         receive_number(|token| unsafe {
             proxy_http_call(

@@ -1,4 +1,4 @@
-//! Where the known keys of a wide object stand, so that it is walked once however often it is read.
+//! An index of the known keys in a wide object, so that many lookups cost only one walk.
 
 use std::cell::RefCell;
 
@@ -10,7 +10,7 @@ use super::walk::Member;
 /// An object is wide if a walk reads this much of it. A walk does not read its indexed values.
 const WIDE_BYTES: usize = 512;
 
-/// More than any translation reads in turn. With the known keys, it bounds the memory to 32 KiB.
+/// No translation reads this many wide objects at once. The bound keeps the memory under 32 KiB.
 const MAX_DIRECTORIES: usize = 8;
 
 #[derive(Debug, Default)]
@@ -19,12 +19,12 @@ pub(super) struct Directories(RefCell<Vec<Directory>>);
 #[derive(Debug)]
 struct Directory {
     object_start: usize,
-    /// What it would cost to make again.
+    /// The cost of building this directory again, which decides which one is evicted.
     walked_bytes: usize,
     entries: Vec<Entry>,
 }
 
-/// What an object has of one known key.
+/// The occurrences of one known key in an object.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Entry {
     key: u8,

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-/// A batch is sorted alone, so sorting needs little memory and no list has to double.
+/// Edits are kept in batches that are sorted separately, which keeps each allocation small.
 const BATCH_EDITS: usize = 1024;
 
 /// A longer text becomes a batch as it is, in place of being copied into one.

@@ -1,4 +1,4 @@
-//! The keys that a directory notes. Any other key is found too, but by a walk each time.
+//! The keys that a directory indexes. Any other key is found too, but by a walk each time.
 
 use std::sync::LazyLock;
 
@@ -64,7 +64,7 @@ impl KnownKeys {
     }
 }
 
-/// The same in any letter case. The last slots are left for keys that collide.
+/// A hash that ignores letter case. The last slots are left for keys that collide.
 #[inline(always)]
 fn first_slot(text: &[u8]) -> usize {
     let letter = |byte: Option<&u8>| u32::from(byte.copied().unwrap_or_default() | 0x20);

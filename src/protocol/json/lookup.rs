@@ -30,7 +30,7 @@ impl<'a> Json<'a> {
         found
     }
 
-    /// False for most values that have none, which saves a call for each in a long list of them.
+    /// A quick test for members, which saves a call for each empty value in a long list.
     #[inline(always)]
     fn may_have_members(self) -> bool {
         self.is_object() && self.end - self.start > 2

@@ -65,8 +65,8 @@ impl<'a> Splice<'a> {
         self.close(removal, members);
     }
 
-    /// Removes the members with `keys`, and appends `members`. Says whether it removed all that
-    /// the object had, and that was some.
+    /// Removes the members with `keys`, and appends `members`. Returns true if the object had
+    /// members and all of them were removed.
     pub fn replace_members(&mut self, object: Json<'a>, keys: &[&str], members: &str) -> bool {
         let mut removal = Removal::new(object);
         object.each_named(keys, &mut |_, member| {
@@ -144,7 +144,8 @@ impl<'a> Removal<'a> {
         }
     }
 
-    /// A run at the container's start takes the comma after it; any other has the one before.
+    /// Entries at the container's start are cut with the comma after them, and others with the
+    /// comma before them.
     fn end_run(&mut self, edits: &mut Edits<'a>) {
         let mut run = self.run.take();
         if !self.any_kept {

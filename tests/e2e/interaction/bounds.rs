@@ -127,26 +127,6 @@ fn subscriptions_are_bounded_for_each_session_and_in_total() {
 }
 
 #[test]
-fn a_stream_is_reset_once_too_much_has_been_pushed_into_it() {
-    let rig = cramped();
-    let (session, mut get) = rig.listening(OLDER);
-    let change = json!({"padding": "x".repeat(50 * KIB)});
-    for _ in 0..5 {
-        rig.listeners.publish(TOOLS_CHANGED, &change, |_| true);
-        assert_eq!(get.next_message()["method"], TOOLS_CHANGED);
-    }
-    rig.listeners.publish(TOOLS_CHANGED, &change, |_| true);
-    assert_eq!(get.wait_for_end(), Ending::Reset);
-    assert!(get.body.len() <= 256 * KIB, "{} bytes", get.body.len());
-    rig.wait_for_refusals("max_stream_bytes", 1);
-    rig.listeners.wait_for_open(0);
-
-    let mut reopened = open_get(&session);
-    rig.listeners.list_changed("tools");
-    assert_eq!(reopened.next_message()["method"], TOOLS_CHANGED);
-}
-
-#[test]
 fn a_question_that_no_stream_could_take_fails_the_call() {
     let rig = cramped();
     let (session, mut get) = rig.listening(OLDER);
@@ -175,22 +155,15 @@ fn the_bodies_of_held_calls_count_against_the_buffer_budget() {
 }
 
 #[test]
-fn a_worker_bounds_its_exchanges_and_what_all_its_streams_carry() {
-    let limits = json!({"max_exchanges": 2, "max_pushed_bytes": 150 * KIB});
+fn a_worker_bounds_its_exchanges() {
+    let limits = json!({"max_exchanges": 2});
     let rig = Rig::with(EnvoyConfig::new().workers(1).bridge(json!({"limits": limits})));
-    let mut streams = [(); 2].map(|()| rig.listening(OLDER));
+    let mut streams = vec![rig.listening(OLDER), rig.listening(OLDER)];
     let refused = streams[0].0.post(rpc::request(1, "ping", json!({}))).send();
     assert_eq!(refused.status, 503);
     assert!(refused.text().contains("max_exchanges"), "{refused:?}");
 
-    let change = json!({"padding": "x".repeat(60 * KIB)});
-    rig.listeners.publish(TOOLS_CHANGED, &change, |_| true);
-    for (_, get) in &mut streams {
-        assert_eq!(get.next_message()["method"], TOOLS_CHANGED);
-    }
-    // The first to be pushed into again is reset, and that makes room for the other.
-    rig.listeners.publish(TOOLS_CHANGED, &change, |_| true);
-    rig.wait_for_refusals("max_pushed_bytes", 1);
+    drop(streams.pop());
     rig.envoy.wait_for_stat(STREAMS, 1);
     streams[0].0.call("ping", json!({})).result();
 }

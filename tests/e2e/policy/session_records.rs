@@ -85,15 +85,17 @@ fn a_get_or_a_subscription_that_the_route_refuses_writes_no_record() {
 }
 
 #[test]
-fn an_id_with_no_record_gets_one_after_a_discovery_on_the_route() {
+fn an_id_with_no_record_gets_one_after_a_trip_on_the_route() {
     let replicas = Replicas::start();
     let (upstream, envoy) = (&replicas.gateway.upstream, &replicas.gateway.envoy);
-    let sessions = [set_level, unsubscribe, delete].map(|request| {
+    let requests: [(fn(&Client) -> Request, _); 3] =
+        [(set_level, "server/discover"), (unsubscribe, "server/discover"), (delete, "DELETE")];
+    let sessions = requests.map(|(request, on_route)| {
         let session = replicas.unknown_session();
         let response = request(&session).send();
         assert_eq!(response.status, 200, "{response:?}");
         let kinds: Vec<_> = upstream.take_requests().iter().map(|r| r.kind().to_owned()).collect();
-        assert_eq!(kinds, ["server/discover"]);
+        assert_eq!(kinds, [on_route]);
         session
     });
     envoy.wait_for_stat(RECORDS, 3);

@@ -2,16 +2,18 @@
 
 use std::fmt::Debug;
 
-use mcp_bridge::queue::{Message, Resume};
+use mcp_bridge::host::queue::{Message, Resume};
+use mcp_bridge::state::table::Value;
 use mcp_bridge::state::tools::Catalog;
-use mcp_bridge::state::{self, eras, sessions, upstream_sessions};
+use mcp_bridge::state::workers::WorkerRecord;
+use mcp_bridge::state::{self, eras, fetches, sessions, upstream_sessions};
 use mcp_bridge::translate::tools::ToolFacts;
 use serde::{Deserialize, Serialize};
 
 /// Any bytes decode to nothing, or to a value that is no larger and that encodes without loss.
 /// Returns how many of the types they decoded as.
 pub fn decode_or_are_refused(bytes: &[u8]) -> usize {
-    if let Some(mut catalog) = state::decode::<Catalog>(bytes) {
+    if let Some(mut catalog) = Catalog::from_bytes(bytes) {
         let facts = ToolFacts { wraps_output: true, ..ToolFacts::default() };
         catalog.facts("tool");
         catalog.merge(&[("tool".to_owned(), facts.clone())]);
@@ -20,11 +22,21 @@ pub fn decode_or_are_refused(bytes: &[u8]) -> usize {
     let decoded = [
         round_trip::<Message<'_>>(bytes, &mut Vec::new()),
         round_trip::<Resume<'_>>(bytes, &mut Vec::new()),
-        round_trip::<sessions::Record>(bytes, &mut Vec::new()),
-        round_trip::<upstream_sessions::Entry>(bytes, &mut Vec::new()),
-        round_trip::<eras::Memory>(bytes, &mut Vec::new()),
+        round_trip::<Option<WorkerRecord>>(bytes, &mut Vec::new()),
+        table_round_trip::<sessions::SessionRecord>(bytes),
+        table_round_trip::<upstream_sessions::UpstreamEntry>(bytes),
+        table_round_trip::<eras::CachedEra>(bytes),
+        table_round_trip::<fetches::Fetches>(bytes),
     ];
     decoded.into_iter().filter(|&decoded| decoded).count()
+}
+
+fn table_round_trip<T: Value + PartialEq + Debug>(bytes: &[u8]) -> bool {
+    let Some(value) = T::from_bytes(bytes) else { return false };
+    let again = value.to_bytes();
+    assert!(again.len() <= bytes.len());
+    assert_eq!(T::from_bytes(&again), Some(value));
+    true
 }
 
 fn round_trip<'a, T>(bytes: &'a [u8], again: &'a mut Vec<u8>) -> bool

@@ -5,7 +5,6 @@ mod dice;
 pub mod json;
 pub mod messages;
 pub mod session_id;
-pub mod simulator;
 pub mod sse;
 mod store;
 

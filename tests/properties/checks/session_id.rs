@@ -7,7 +7,7 @@ use mcp_bridge::protocol::listen::Offers;
 use mcp_bridge::protocol::method::Method;
 use mcp_bridge::protocol::revision::Revision;
 use mcp_bridge::state::Key;
-use mcp_bridge::state::session_id::{AcceptedOrigin, DECLARATION_BYTES, SessionId, Terms};
+use mcp_bridge::state::session_id::{AcceptedOrigin, DECLARATION_BYTES, Negotiated, SessionId};
 use mcp_bridge::translate::declaration::Declaration;
 use mcp_bridge::translate::envelope::Envelope;
 use serde_json::value::RawValue;
@@ -23,14 +23,14 @@ pub fn holds_any_declaration(
     dice: &mut Dice<'_>,
 ) {
     let revision = dice.pick(&Revision::LEGACY);
-    let terms = Terms {
+    let negotiated = Negotiated {
         revision,
         offers: Offers { lists: [true; 3], updates: dice.one_in(2) },
         origin: Some(AcceptedOrigin { digest: [0xff; 8], with_credentials: true }),
         client: Declaration::new(client_info, capabilities, revision, DECLARATION_BYTES),
     };
-    assert!(terms.is_well_formed(), "{terms:?}");
-    let id = SessionId { random: Key::of(&[dice.bytes(1)]).0, terms };
+    assert!(negotiated.is_well_formed(), "{negotiated:?}");
+    let id = SessionId { random: Key::of(&[dice.bytes(1)]).0, negotiated };
     let text = id.encode(ENDPOINT).into_bytes();
     assert!(text.len() <= 1024, "{} bytes", text.len());
     assert!(text.iter().all(u8::is_ascii_graphic));
@@ -49,24 +49,24 @@ pub fn holds_any_declaration(
     }
 }
 
-/// Anyone can give any bytes a checksum. Terms that pass for well formed must then stay inside
+/// Anyone can give any bytes a checksum. What passes for well formed must then stay inside
 /// the envelope of a request. Returns whether they passed.
 pub fn forgery_stays_in_the_envelope(content: &[u8]) -> bool {
     let checksum = Key::of(&[content, ENDPOINT.as_bytes()]).short();
     let text = ["mcpb1.", &URL_SAFE_NO_PAD.encode([content, &checksum].concat())].concat();
     let id = SessionId::decode(text.as_bytes(), ENDPOINT);
-    let Some(SessionId { terms, .. }) = id.filter(|id| id.terms.is_well_formed()) else {
+    let Some(SessionId { negotiated, .. }) = id.filter(|id| id.negotiated.is_well_formed()) else {
         return false;
     };
-    assert_ne!(terms.revision, Revision::MODERN);
+    assert_ne!(negotiated.revision, Revision::MODERN);
     for with_inputs in [false, true] {
-        let envelope = Envelope::new(&terms.client, with_inputs, None);
+        let envelope = Envelope::new(&negotiated.client, with_inputs, None);
         let request = envelope.request("1", Method::ListTools, Pieces::default());
         serde_json::from_str::<&RawValue>(&request).expect("valid JSON");
         // The request is three levels deeper than the declaration, which may pass the limit.
         let Ok(request) = Document::parse(request.as_bytes()) else { continue };
         let count = |path: &[&str]| request.root().at(path).map(|object| object.members().count());
-        let envelope_members = if terms.client.client_info.is_empty() { 2 } else { 3 };
+        let envelope_members = if negotiated.client.client_info.is_empty() { 2 } else { 3 };
         assert_eq!(
             [count(&[]), count(&["params"]), count(&["params", "_meta"])],
             [Some(4), Some(1), Some(envelope_members)]

@@ -10,22 +10,22 @@ use mcp_bridge::state::{self, FORMAT, Key, Millis, Store};
 pub struct MemoryStore(pub RefCell<BTreeMap<String, (Vec<u8>, u32)>>);
 
 /// An entry of a table.
-pub struct Slot {
+pub struct Row {
     pub bucket: String,
     pub key: Key,
     pub is_pinned: bool,
 }
 
 impl MemoryStore {
-    pub fn slots(&self, table: &str) -> Vec<Slot> {
+    pub fn rows(&self, table: &str) -> Vec<Row> {
         let (prefix, mut all) = (format!("{FORMAT}{table}/"), Vec::new());
         let values = self.0.borrow();
         let buckets =
             values.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
         for (bucket, (bytes, _)) in buckets.filter(|(_, (bytes, _))| !bytes.is_empty()) {
-            let slots: Vec<(Key, bool, Millis, &[u8])> = state::decode(bytes).expect("a bucket");
-            for (key, is_pinned, ..) in slots {
-                all.push(Slot { bucket: bucket.clone(), key, is_pinned });
+            let rows: Vec<(Key, bool, Millis, &[u8])> = state::decode(bytes).expect("a bucket");
+            for (key, is_pinned, ..) in rows {
+                all.push(Row { bucket: bucket.clone(), key, is_pinned });
             }
         }
         all

@@ -54,7 +54,7 @@ pub fn modern_call(root: Json<'_>) -> usize {
     let request = request(root);
     let Received { client_info, capabilities, .. } = Received::of(&request).unwrap();
     mirror(&request);
-    black_box(Declaration::new(client_info, Some(capabilities), Revision::MODERN, 4096));
+    black_box(Declaration::new(client_info, Some(capabilities), Revision::NEWEST_MODERN, 4096));
     black_box([request.meta(meta::PROGRESS_TOKEN), request.meta(meta::PROGRESS_TOKEN)]);
     envelope::unwrap(&request, "2").len()
 }
@@ -122,7 +122,11 @@ pub fn discovery(root: Json<'_>) -> usize {
 }
 
 pub fn question(root: Json<'_>) -> usize {
-    let inputs = Inputs { roots: true, sampling: Some([false; 2]), elicitation: Some([false; 2]) };
+    let inputs = Inputs {
+        roots: true,
+        sampling: Some(Default::default()),
+        elicitation: Some(Default::default()),
+    };
     let client = input::Client { revision: Revision::parse_legacy("2025-06-18").unwrap(), inputs };
     input::question(root, "2", client).unwrap().len()
 }

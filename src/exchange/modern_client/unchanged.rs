@@ -1,0 +1,161 @@
+//! A modern request that goes to the server as it came, and what its response says of the era.
+
+use crate::exchange::era::{self, Era, Evidence};
+use crate::exchange::parts::{Exchange, ServerResponse, Watch, ignore_requests};
+use crate::exchange::policy::{Approved, Passage};
+use crate::exchange::runtime::body::{Body, Parsed};
+use crate::exchange::runtime::stats::{Ending, Outcome};
+use crate::exchange::runtime::stop::Stop;
+use crate::exchange::{peers, untranslated};
+use crate::protocol::http;
+use crate::protocol::json::Json;
+use crate::protocol::jsonrpc::{Message, Request, Response};
+use crate::protocol::meta::RESULT_TYPE;
+use crate::protocol::method::Method;
+use crate::protocol::revision::Revision;
+use crate::translate::handshake::Discovery;
+
+/// A legacy server's refusal of a modern request. It is still held, and the client can be given it.
+pub struct Refusal {
+    response: ServerResponse,
+    /// The body, or the one message of an event stream.
+    body: Body,
+}
+
+impl Refusal {
+    pub fn relay(self, exchange: &Exchange) -> Ending {
+        if self.response.is_event_stream() {
+            exchange.responder.respond(200, String::from_utf8_lossy(&self.body.bytes).into_owned());
+        } else {
+            self.response.relay(&exchange.responder, Vec::new(), self.body);
+        }
+        Ok(Outcome::Passed)
+    }
+}
+
+/// Under any other version header, a dual-era server may take the request as legacy and check nothing.
+pub fn passage_to_modern(exchange: &Exchange) -> Passage {
+    let request = &exchange.request;
+    let is_repeated = request.headers.all(http::PROTOCOL_VERSION).nth(1).is_some();
+    match request.revision.is_some_and(Revision::is_modern) && !is_repeated {
+        true => Passage::ModernToModern,
+        false => Passage::LegacyToDualEra,
+    }
+}
+
+/// Passes a request to a modern server, and watches for a sign that it has been rolled back.
+pub async fn pass(exchange: &Exchange, request: Approved) -> Ending {
+    if !era::is_detected(exchange) {
+        exchange.forward(request, Watch::Nothing);
+        return Ok(Outcome::Passed);
+    }
+    exchange.forward(request, Watch::Response);
+    let mut response = exchange.response(None).await?;
+    if response.status != 400 || response.head.is_compressed() {
+        return exchange.responder.release(Outcome::Passed);
+    }
+    let refusal = response.whole_body().await?;
+    if !era::holds_modern_error(&refusal)? {
+        era::was_rolled_back(exchange, &exchange.upstream()).await?;
+    }
+    response.relay(&exchange.responder, Vec::new(), refusal);
+    Ok(Outcome::Passed)
+}
+
+/// Sends the request as it came. `None` once the client has its response, which it does unless the
+/// server has refused the request, unrun, as a legacy one would.
+pub async fn try_as_modern(
+    exchange: &Exchange,
+    approved: Approved,
+    request: &Request<'_>,
+    era: Era,
+) -> Result<Option<Refusal>, Stop> {
+    if era == Era::Modern && !era::is_detected(exchange) {
+        exchange.forward(approved, Watch::Nothing);
+        return Ok(None);
+    }
+    let (responder, upstream) = (&exchange.responder, exchange.upstream());
+    exchange.forward(approved, Watch::Response);
+    let mut response = exchange.response(None).await?;
+    if !response.may_be_json_rpc() || response.head.is_compressed() || !upstream.has_sent_response()
+    {
+        return responder.release(Outcome::Passed).map(|_| None);
+    }
+    let (id, is_discovery) =
+        (request.id.map_or("null", Json::raw), request.method == Method::Discover);
+    let is_modern = |answer: &Response<'_>| match answer.outcome {
+        Ok(result) if !is_discovery => result.get(RESULT_TYPE).is_some(),
+        _ => {
+            era::is_modern_error(answer)
+                || (is_discovery && !matches!(Discovery::of(answer), Discovery::NotModern))
+        }
+    };
+    // A stream cannot be held and then relayed byte for byte, and a request that has run is done.
+    if (response.is_event_stream() && era == Era::Modern)
+        || (!is_discovery && response.status != 400)
+    {
+        responder.observe();
+        match response.read_answer(responder, id, &mut ignore_requests, is_modern).await? {
+            Some(true) if era != Era::Modern && response.is_success() => {
+                era::report(exchange, Evidence::Discovered)
+            }
+            Some(false) if era == Era::Modern => {
+                exchange.task.outlive_stream();
+                era::was_rolled_back(exchange, &upstream).await?;
+            }
+            _ => {}
+        }
+        return Ok(None);
+    }
+    let body = match response.is_event_stream() {
+        true => {
+            let raw = response
+                .read_answer(responder, id, &mut ignore_requests, |answer| {
+                    answer.json.raw().to_owned()
+                })
+                .await?;
+            let Some(raw) = raw else {
+                return response.end_unanswered(responder).await.map(|_| None);
+            };
+            Body::new(&exchange.task.account, raw.into_bytes())?
+        }
+        false => response.whole_body().await?,
+    };
+    let is_legacy = match body.parse()?.message() {
+        Some(Message::Response(answer)) if is_modern(&answer) => {
+            if era != Era::Modern && answer.outcome.is_ok() {
+                era::report(exchange, Evidence::Discovered);
+            }
+            false
+        }
+        Some(Message::Response(answer)) => is_discovery || era::may_be_legacy_refusal(&answer),
+        _ => true,
+    };
+    let refusal = Refusal { response, body };
+    if is_legacy && (era != Era::Modern || era::was_rolled_back(exchange, &upstream).await?) {
+        peers::admit(exchange);
+        return Ok(Some(refusal));
+    }
+    refusal.relay(exchange).map(|_| None)
+}
+
+/// The server has refused the request's legacy form as a modern one does, and has not run it.
+pub async fn repeat(exchange: &Exchange, body: &Body, parsed: &Parsed<'_>) -> Ending {
+    if !era::is_detected(exchange) {
+        let why =
+            "The server refuses legacy requests, but upstream_era is legacy for it in mcp-bridge";
+        exchange.warn("stated era", why);
+        return Err(Stop::failed(why).with_status(502));
+    }
+    era::report(exchange, Evidence::LegacyRefused);
+    let upstream = exchange.upstream();
+    let original = untranslated::approve(exchange, Passage::ModernToUnknown, body, parsed).await?;
+    if era::probe(exchange, &upstream).await?.evidence == Evidence::Discovered {
+        let response = upstream.call(upstream.repeat(original, None)).await?;
+        return response
+            .map_err(|failure| upstream.explain(failure))?
+            .relay_unchanged(&exchange.responder);
+    }
+    peers::set_needs_modern(exchange, true);
+    exchange.responder.redirect_to_same_url()
+}

@@ -1,0 +1,39 @@
+//! What traffic has shown of a server, and of one caller of it, besides the server's era.
+
+use serde::{Deserialize, Serialize};
+
+use super::Millis;
+use super::table::Value;
+
+pub const SERVER_CAPACITY: usize = 4096;
+pub const CALLER_CAPACITY: usize = 16_384;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ServerTraits {
+    /// A probe has been answered, so callouts reach the server.
+    pub is_reached_by_callouts: bool,
+    /// What the last `initialize` that the bridge saw came to.
+    pub last_handshake: Option<Handshake>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Handshake {
+    pub at: Millis,
+    pub gave_session: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallerTraits {
+    /// The route has let the caller through, so the bridge may open sessions for it by callout.
+    pub admitted_until: Millis,
+    /// On the caller's own route, the server has shown that it is best spoken to as a modern one.
+    pub modern_until: Millis,
+}
+
+impl Value for ServerTraits {
+    const TABLE: &'static str = "server_traits";
+}
+
+impl Value for CallerTraits {
+    const TABLE: &'static str = "caller_traits";
+}

@@ -61,6 +61,10 @@ impl Callout {
 }
 
 impl Config {
+    pub fn servers(&self) -> &[Rc<Server>] {
+        &self.servers
+    }
+
     pub fn parse(text: &[u8]) -> Result<Self, ConfigError> {
         file::parse(text)
     }

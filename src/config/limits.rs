@@ -47,9 +47,9 @@ limits! {
     max_stream_bytes: usize = 32 * MIB,
     /// Bytes that the bridge itself puts into all of one worker's streams in 5 s.
     max_pushed_bytes: usize = 512 * MIB,
-    /// Calls that wait for input, in the process.
+    /// Calls that wait for input or for a task, in the process.
     max_held_calls: usize = 4096,
-    /// Calls that wait for input, in one session.
+    /// Calls that wait for input or for a task, in one session.
     max_held_calls_per_session: usize = 32,
     /// Resource subscriptions on open streams, in the process.
     max_subscriptions: usize = 65_536,
@@ -65,6 +65,8 @@ limits! {
     callout_timeout_ms: u64 = 10_000,
     /// The wait for one round's answers, and for the retry that follows.
     input_timeout_ms: u64 = 240_000,
+    /// How long a call that the server runs as a task is polled.
+    task_timeout_ms: u64 = 1_800_000,
     /// The time between comments on a notification stream.
     keepalive_ms: u64 = 20_000,
     /// How long an unused session with a legacy server is kept.

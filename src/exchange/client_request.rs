@@ -84,13 +84,21 @@ impl ClientRequest {
         endpoint
     }
 
-    /// What a server's era and public tools are kept under.
+    /// What a server's era is kept under.
     pub fn server_key(&self) -> Key {
         *self.server_key.get_or_init(|| {
             let authority = self.authority().to_ascii_lowercase();
             let path = config::endpoint_path(&self.path);
             Key::of(&[self.server.name.as_bytes(), authority.as_bytes(), path.as_bytes()])
         })
+    }
+
+    /// What all callers of one URL share is kept under this key. A query may select other tools.
+    pub fn public_key(&self) -> Key {
+        match self.query.is_empty() {
+            true => self.server_key(),
+            false => Key::of(&[b"public", &self.server_key().0, self.query.as_bytes()]),
+        }
     }
 
     /// What is private to this caller at this server is kept under this key.

@@ -30,6 +30,7 @@ mod legacy_client;
 mod modern_client;
 
 mod passthrough;
+mod preflight;
 
 mod dispatch;
 mod upkeep;

@@ -10,7 +10,7 @@ use super::runtime::pace::Pace;
 use super::runtime::stats::Outcome;
 use super::runtime::stop::Stop;
 use crate::protocol::jsonrpc::{Message, Request};
-use crate::protocol::sse;
+use crate::protocol::{batch, sse};
 use crate::state::Millis;
 
 pub struct NotificationRelay<'a> {
@@ -129,15 +129,20 @@ impl<'a> NotificationRelay<'a> {
         }
     }
 
+    /// `body` is one message or, from a 2025-03-26 server, an array of them.
     fn relay(&self, body: &Body, translate: Translate<'_>) -> Result<(), Stop> {
         let parsed = body.parse()?;
-        let Some(Message::Request(message)) = parsed.message() else { return Ok(()) };
-        match translate(&message) {
-            Some(notification) if self.next_keepalive.is_some() => {
-                self.write(sse::message(&notification))
+        for item in
+            parsed.root().into_iter().flat_map(batch::items).take(batch::MAX_SERVER_MESSAGES)
+        {
+            let Ok(Message::Request(message)) = Message::parse(item) else { continue };
+            match translate(&message) {
+                Some(notification) if self.next_keepalive.is_some() => {
+                    self.write(sse::message(&notification))
+                }
+                Some(notification) => self.exchange.responder.queue_notification(&notification)?,
+                None => {}
             }
-            Some(notification) => self.exchange.responder.queue_notification(&notification)?,
-            None => {}
         }
         Ok(())
     }

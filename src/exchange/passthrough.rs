@@ -8,6 +8,7 @@ use super::runtime::stats::{Ending, Outcome};
 use super::runtime::stop::Stop;
 use super::{legacy_client, modern_client, untranslated};
 use crate::config::{Translate, UpstreamEra};
+use crate::protocol::jsonrpc::Request;
 use crate::protocol::meta;
 use crate::protocol::method::Method;
 
@@ -79,6 +80,24 @@ pub async fn post(exchange: &Exchange) -> Ending {
     drop(parsed);
     drop(body);
     pass(exchange, approved).await
+}
+
+/// A POST whose headers do not say that it is modern, but for its version. An `initialize` with no
+/// envelope is legacy all the same.
+pub async fn post_under_modern_version(exchange: &Exchange) -> Ending {
+    let body = exchange.read_body().await?;
+    let parsed = body.parse()?;
+    let is_legacy_initialize = |request: &Request<'_>| {
+        request.method == Method::Initialize
+            && request.id.is_some()
+            && request.meta(meta::PROTOCOL_VERSION).is_none()
+    };
+    if let Some(initialize) = exchange.responder.note_message(&parsed).filter(is_legacy_initialize)
+    {
+        return Box::pin(legacy_client::initialize(exchange, &initialize, &body, &parsed)).await;
+    }
+    drop(parsed);
+    Box::pin(modern_client::serve(exchange, body)).await
 }
 
 /// Sends the request on, and watches for a sign that the server has been upgraded.

@@ -2,7 +2,7 @@
 
 use super::parts::Exchange;
 use crate::state::peers::{
-    CALLER_CAPACITY, CallerTraits, Handshake, SERVER_CAPACITY, ServerTraits,
+    CALLER_CAPACITY, CallerTraits, Handshake, SERVER_CAPACITY, ServerTraits, ShownEra,
 };
 use crate::state::{Key, Millis};
 
@@ -30,6 +30,27 @@ pub fn keeps_sessions(exchange: &Exchange) -> Option<bool> {
 pub fn note_handshake(exchange: &Exchange, gave_session: bool) {
     let handshake = Handshake { at: exchange.task.now(), gave_session };
     edit_server(exchange, |traits| traits.last_handshake = Some(handshake));
+}
+
+/// Whether a callout that opens a session would never end.
+pub fn leaves_streams_open(exchange: &Exchange) -> bool {
+    server(exchange).leaves_streams_open
+}
+
+pub fn note_stream_end(exchange: &Exchange, was_left_open: bool) {
+    edit_server(exchange, |traits| traits.leaves_streams_open = was_left_open);
+}
+
+pub fn update_shown_era(
+    exchange: &Exchange,
+    next: impl Fn(Option<ShownEra>) -> ShownEra,
+) -> ShownEra {
+    let before = server(exchange).shown_era;
+    let shown = next(before);
+    if before != Some(shown) {
+        edit_server(exchange, |traits| traits.shown_era = Some(shown));
+    }
+    shown
 }
 
 /// Whether the route has let this caller through to the server.

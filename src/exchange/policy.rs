@@ -13,7 +13,6 @@ use crate::protocol::batch::Batch;
 use crate::protocol::error::RpcError;
 use crate::protocol::http::{self, HeaderEdit, Headers};
 use crate::protocol::jsonrpc::Request;
-use crate::protocol::method::Method;
 use crate::protocol::mirror::{self, Mirror};
 use crate::protocol::spelling::{self, Spelling};
 
@@ -133,8 +132,11 @@ impl Gate<'_> {
     /// Reads a body as the server will, and returns the one request that its headers speak for.
     pub fn read<'a>(self, parsed: &'a Parsed<'a>) -> Result<Batch<'a>, Stop> {
         let headers = &self.request.headers;
-        // A translated request gets a plain `application/json` in place of any parameters.
-        let is_relabelled = self.passage.is_translated() && headers.has_media_type(http::JSON);
+        // A translated request gets a plain `application/json` in place of any parameters. Some
+        // HTTP libraries label UTF-8 with their default charset.
+        let is_relabelled = self.passage.is_translated()
+            && headers.has_media_type(http::JSON)
+            && headers.has_ascii_based_charset();
         if headers.is_compressed() || !(is_relabelled || headers.is_plain_utf8()) {
             let why =
                 "The request must be uncompressed UTF-8, with no other content-encoding or charset";
@@ -203,11 +205,13 @@ impl Gate<'_> {
         })
     }
 
-    /// For a message of the bridge's own that takes the client's request's place. It names nothing.
-    pub fn own_message(self, method: Method, body: String) -> Approved {
+    /// For a message of the bridge's own that takes the client's request's place.
+    pub fn own_message(self, method: &'static str, name: Option<&str>, body: String) -> Approved {
         let others = self.sent_names().filter(|&name| name != mirror::METHOD);
         let mut edits: Vec<_> = others.map(|name| http::unset(name.to_owned())).collect();
-        edits.push(http::set(mirror::METHOD, method.as_str()));
+        edits.retain(|(header, _)| name.is_none() || header != mirror::NAME);
+        edits.push(http::set(mirror::METHOD, method));
+        edits.extend(name.map(|name| http::set(mirror::NAME, mirror::encode(name))));
         self.translated(Checked(edits), body)
     }
 

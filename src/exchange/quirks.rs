@@ -5,7 +5,8 @@ use super::client_request::ClientRequest;
 use super::runtime::body::Body;
 use super::runtime::stop::Stop;
 use crate::protocol::error::{INVALID_REQUEST, excerpt};
-use crate::protocol::jsonrpc::Message;
+use crate::protocol::jsonrpc::{Message, Response};
+use crate::state::request_ids;
 
 #[derive(Clone, Copy, Default)]
 pub struct ClientQuirks {
@@ -36,22 +37,28 @@ pub fn of_client(request: &ClientRequest) -> ClientQuirks {
     known.map(|&(_, quirks)| quirks).unwrap_or_default()
 }
 
-/// How the JSON-RPC id of every request of the bridge's own begins.
-pub const OWN_ID_PREFIX: &str = "\"mcp-bridge-";
+/// Whether a response names a request of the bridge's, which shows that the server has read its id.
+fn names_own_request(response: &Response<'_>) -> bool {
+    let number = response.id.and_then(|id| id.raw().trim_matches('"').parse().ok());
+    number.is_some_and(|number| request_ids::ALL.contains(&number))
+}
 
 /// The codes with which the SDKs' transports refuse a request before any handler sees it.
 const TRANSPORT_ERRORS: [i32; 3] = [-32000, -32001, INVALID_REQUEST];
 
 /// How servers say that they do not know a session: the status, and words of the error's message.
 /// The first list is for an error that names no request, and the second for one that names ours.
-const SESSION_GONE: [(u16, &[&str], &[&str]); 2] =
-    [(404, &[""], &["session not found"]), (400, &["session", "not initialized"], &["session id"])];
+const SESSION_GONE: [(u16, &[&str], &[&str]); 3] = [
+    (410, &[""], &[""]),
+    (404, &[""], &["session not found"]),
+    (400, &["session", "not initialized"], &["session id"]),
+];
 
 /// Whether a server refused a request of the bridge's, without running it, because it does not know
 /// the session.
 pub fn is_session_gone(has_session: bool, status: u16, body: &Body) -> Result<bool, Stop> {
     let row =
-        SESSION_GONE.iter().find(|(own, ..)| *own == status && (has_session || status != 404));
+        SESSION_GONE.iter().find(|(own, ..)| *own == status && (has_session || status == 400));
     let Some(&(_, if_unread, if_read)) = row else { return Ok(false) };
     let parsed = body.parse()?;
     let (text, words) = match parsed.message() {
@@ -59,7 +66,7 @@ pub fn is_session_gone(has_session: bool, status: u16, body: &Body) -> Result<bo
             let message = excerpt(&response.error_message().unwrap_or_default()).to_owned();
             let is_from_transport =
                 response.error_code().is_some_and(|code| TRANSPORT_ERRORS.contains(&code));
-            match response.id.is_some_and(|own| own.raw().starts_with(OWN_ID_PREFIX)) {
+            match names_own_request(&response) {
                 false => (message, if_unread),
                 true if is_from_transport => (message, if_read),
                 true => return Ok(false),
@@ -74,11 +81,22 @@ pub fn is_session_gone(has_session: bool, status: u16, body: &Body) -> Result<bo
     Ok(words.iter().any(|words| text.contains(words)))
 }
 
+/// Whether some server fails with this status, and no JSON-RPC, in a session that it has lost.
+pub fn may_mean_lost_session(status: u16) -> bool {
+    matches!(status, 400 | 404 | 409 | 410 | 422 | 500)
+}
+
+/// Whether an error's words suggest a lost session. That is no proof that the request has not run.
+pub fn blames_session(answer: &Response<'_>) -> bool {
+    let message = excerpt(&answer.error_message().unwrap_or_default()).to_ascii_lowercase();
+    message.contains("session") || message.contains("initializ")
+}
+
 /// Whether a refusal names a request of the bridge's, which shows that the server has read it.
 pub fn was_read(refusal: &Body) -> Result<bool, Stop> {
     let parsed = refusal.parse()?;
     let Some(Message::Response(response)) = parsed.message() else { return Ok(false) };
     let is_from_transport =
         response.error_code().is_some_and(|code| TRANSPORT_ERRORS.contains(&code));
-    Ok(!is_from_transport && response.id.is_some_and(|id| id.raw().starts_with(OWN_ID_PREFIX)))
+    Ok(!is_from_transport && names_own_request(&response))
 }

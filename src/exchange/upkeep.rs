@@ -2,12 +2,15 @@
 
 use super::runtime::budget;
 use super::runtime::platform::Platform;
+use super::runtime::stats::Stat;
 use super::runtime::worker::Runtime;
+use crate::config::UpstreamEra;
 use crate::state::eras::{self, CachedEra, CallerEra};
 use crate::state::fetches::{self, Fetches};
-use crate::state::peers::{self, CallerTraits, ServerTraits};
+use crate::state::peers::{self, CallerTraits, ServerTraits, ShownEra};
 use crate::state::process::Process;
 use crate::state::quota::Quota;
+use crate::state::request_ids;
 use crate::state::sessions::SessionRecord;
 use crate::state::table::{self, Table};
 use crate::state::tools::{self, Catalog};
@@ -29,8 +32,21 @@ pub fn prepare(runtime: &Runtime) {
     for quota in Quota::ALL {
         quota.give_back(store, 0);
     }
+    request_ids::take_block(store);
     Process::prepare(store, runtime.platform.random_number());
     upstream_sessions::sweep_no_later_than(store, now + limits.upstream_session_idle_ms);
+    show_what_is_configured(runtime);
+}
+
+fn show_what_is_configured(runtime: &Runtime) {
+    runtime.platform.set_gauge(Stat::Build, 1);
+    for server in runtime.config.servers() {
+        match server.upstream_era {
+            UpstreamEra::Legacy => runtime.show_era(&server.name, ShownEra::Legacy),
+            UpstreamEra::Modern => runtime.show_era(&server.name, ShownEra::Modern),
+            UpstreamEra::Auto => {}
+        }
+    }
 }
 
 /// Gives back what a worker holds, unless it has written its record since that was `record`.

@@ -57,6 +57,7 @@ pub trait Host: Store {
     fn log(&self, severity: Severity, message: &str);
     fn define_metric(&self, name: &str, is_gauge: bool) -> Option<u32>;
     fn increment_metric(&self, metric: u32, change: i64);
+    fn record_metric(&self, metric: u32, value: u64);
     /// Zero stops the tick.
     fn set_tick_period(&self, period: Millis);
     /// Lets Envoy delete a root context that has put off its shutdown.

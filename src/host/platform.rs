@@ -19,6 +19,11 @@ impl HostPlatform {
         Rc::new(Self { host, metrics: RefCell::default() })
     }
 
+    fn metric(&self, stat: Stat) -> Option<u32> {
+        let define = |stat: &Stat| self.host.define_metric(&stat.name(), stat.is_gauge());
+        *self.metrics.borrow_mut().entry(stat).or_insert_with_key(define)
+    }
+
     fn text_property(&self, path: &[&str]) -> Option<String> {
         String::from_utf8(self.host.property(path)?).ok()
     }
@@ -60,9 +65,14 @@ impl Platform for HostPlatform {
     }
 
     fn count(&self, stat: Stat, change: i64) {
-        let define = |stat: &Stat| self.host.define_metric(&stat.name(), stat.is_gauge());
-        if let Some(metric) = *self.metrics.borrow_mut().entry(stat).or_insert_with_key(define) {
+        if let Some(metric) = self.metric(stat) {
             self.host.increment_metric(metric, change);
+        }
+    }
+
+    fn set_gauge(&self, stat: Stat, value: u64) {
+        if let Some(metric) = self.metric(stat) {
+            self.host.record_metric(metric, value);
         }
     }
 

@@ -114,6 +114,9 @@ impl Stream {
             }
             StreamAction::Reply(reply) => self.reply = Some(reply),
             StreamAction::AddToLocalReplies(headers) => response.add_to_local_replies(headers),
+            StreamAction::EditResponseHead(edits) => {
+                operations.push(Operation::EditHeaders(Direction::Response, edits))
+            }
             StreamAction::Release => response.release(),
             StreamAction::Observe => response.observe(),
             StreamAction::Finish { edits, body } => operations.push(response.finish(edits, body)),

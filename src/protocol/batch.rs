@@ -7,6 +7,9 @@ use super::jsonrpc::{Message, Request};
 /// Each message may have to be sent to every worker, so their number is bounded.
 pub const MAX_MESSAGES: usize = 100;
 
+/// How much of an array from a server is read.
+pub const MAX_SERVER_MESSAGES: usize = 10_000;
+
 pub struct Batch<'a> {
     root: Json<'a>,
     /// The message that `Mcp-Method` and the other mirror headers describe.
@@ -48,9 +51,13 @@ impl<'a> Batch<'a> {
     }
 
     pub fn messages(&self) -> impl Iterator<Item = Message<'a>> {
-        let single = (!self.is_array()).then_some(self.root);
-        self.root.items().chain(single).filter_map(|item| Message::parse(item).ok())
+        items(self.root).filter_map(|item| Message::parse(item).ok())
     }
+}
+
+/// The items of an array, or else the value itself.
+pub fn items(root: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+    root.items().chain((!root.is_array()).then_some(root))
 }
 
 /// A server may run `tools/call` even without an id, so the method must be a notification's too.

@@ -17,6 +17,7 @@ pub const CONTENT_TYPE: &str = "content-type";
 pub const TRANSFER_ENCODING: &str = "transfer-encoding";
 pub const EXPECT: &str = "expect";
 pub const UPGRADE: &str = "upgrade";
+pub const CACHE_CONTROL: &str = "cache-control";
 pub const ORIGIN: &str = "origin";
 pub const LAST_EVENT_ID: &str = "last-event-id";
 pub const SESSION_ID: &str = "mcp-session-id";
@@ -191,6 +192,21 @@ impl Headers {
         // Most clients send the bare type, which needs no parsing.
         !self.is_compressed()
             && self.all(CONTENT_TYPE).all(|value| value == JSON.as_bytes() || is_utf8(value))
+    }
+
+    /// Whether every charset that the Content-Type names spells ASCII as UTF-8 does.
+    pub fn has_ascii_based_charset(&self) -> bool {
+        const CHARSETS: [&str; 6] =
+            ["utf-8", "utf8", "us-ascii", "iso-8859-1", "latin1", "windows-1252"];
+        let is_ascii_based = |(name, value): &(Name<'_>, Value<'_>)| {
+            *name != names::CHARSET
+                || CHARSETS.iter().any(|known| known.eq_ignore_ascii_case(&value.unquoted_str()))
+        };
+        let text = self.text(CONTENT_TYPE).unwrap_or_default();
+        text == JSON
+            || MediaType::parse(&text)
+                .ok()
+                .is_none_or(|parsed| parsed.params.iter().all(is_ascii_based))
     }
 
     /// Only a client that names the type is sent a stream, since plain HTTP tools send `*/*`.

@@ -86,7 +86,7 @@ impl<'a> Request<'a> {
 
 impl Response<'_> {
     pub fn error_code(&self) -> Option<i32> {
-        self.outcome.err()?.get("code")?.raw().parse().ok()
+        code_of(self.outcome.err()?)
     }
 
     pub fn error_message(&self) -> Option<Cow<'_, str>> {
@@ -99,12 +99,17 @@ impl Response<'_> {
             None => self.outcome.is_err(),
             Some(own) if own.raw() == id => true,
             // Escapes make an id at most six times as long, so a longer one cannot be equal.
-            Some(own) if own.is_string() && own.raw().len() > 6 * id.len() => false,
+            Some(own) if own.is_string() && own.raw().len() > 6 * id.len() + 2 => false,
             // A JavaScript server rounds a 64-bit id.
-            Some(own) if own.is_number() => own.as_f64() == id.parse().ok(),
-            Some(own) => id_key(own.raw()) == id_key(id),
+            Some(own) if own.is_number() => own.as_f64() == id.trim_matches('"').parse().ok(),
+            // The SDKs take a number that has come back as a string.
+            Some(own) => own.raw().trim_matches('"') == id || id_key(own.raw()) == id_key(id),
         }
     }
+}
+
+pub fn code_of(error: Json<'_>) -> Option<i32> {
+    error.get("code")?.raw().parse().ok()
 }
 
 fn present(value: Option<Json<'_>>) -> Option<Json<'_>> {
@@ -144,7 +149,11 @@ fn message(id: Option<&str>, members: &[(&str, &str)]) -> String {
 
 /// Here and below, ids, parameters and results are serialised JSON.
 pub fn request(id: Option<&str>, method: Method, params: &str) -> String {
-    message(id, &[("method", &["\"", method.as_str(), "\""].concat()), ("params", params)])
+    extension_request(id, method.as_str(), params)
+}
+
+pub fn extension_request(id: Option<&str>, method: &'static str, params: &str) -> String {
+    message(id, &[("method", &["\"", method, "\""].concat()), ("params", params)])
 }
 
 pub fn result(id: &str, result: &str) -> String {
@@ -152,7 +161,11 @@ pub fn result(id: &str, result: &str) -> String {
 }
 
 pub fn error(id: Option<&str>, error: &RpcError) -> String {
-    message(id, &[("error", &error.to_json())])
+    error_as_given(id, &error.to_json())
+}
+
+pub fn error_as_given(id: Option<&str>, error: &str) -> String {
+    message(id, &[("error", error)])
 }
 
 pub fn cancellation(request_id: &str) -> String {

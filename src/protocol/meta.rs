@@ -24,8 +24,12 @@ pub const INPUT_RESPONSES: &str = "inputResponses";
 pub const REQUEST_STATE: &str = "requestState";
 pub const RETRY_FIELDS: [&str; 2] = [INPUT_RESPONSES, REQUEST_STATE];
 
-/// It is not compatible with the `tasks` capability of 2025-11-25, so the bridge passes on neither.
+/// It is not compatible with the `tasks` capability of 2025-11-25.
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+/// Neither peer is told of the other's support for these. The bridge polls tasks itself, and the
+/// calls of Events need headers and streams that it does not make.
+pub const UNCARRIED_EXTENSIONS: [&str; 2] = [TASKS_EXTENSION, "io.modelcontextprotocol/events"];
 
 /// A position in [`LogLevel::NAMES`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -16,3 +16,4 @@ pub mod revision;
 pub mod schema;
 pub mod spelling;
 pub mod sse;
+pub mod tasks;

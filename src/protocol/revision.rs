@@ -61,13 +61,14 @@ pub enum Feature {
     ResourceLinks,
     StructuredContent,
     Titles,
-    Elicitation,
-    /// URL mode, titled and multiple choice, and defaults.
+    /// Titled and multiple choice, and defaults.
     RichElicitation,
     /// Tools, and several content blocks in one message.
     RichSampling,
     /// Icons, a description and a website in client and server info.
     RichIdentity,
+    /// An error that answers no request has no `id`, in place of a null one.
+    ErrorsWithoutId,
     /// The client reopens a stream that the server ends, and honours `retry:`.
     Reconnection,
 }
@@ -101,8 +102,10 @@ impl Revision {
         match feature {
             Batches => self <= Self::V2025_03_26,
             Audio | CompletionsCapability => self >= Self::V2025_03_26,
-            ResourceLinks | StructuredContent | Titles | Elicitation => self >= Self::V2025_06_18,
-            RichElicitation | RichSampling | RichIdentity => self >= Self::V2025_11_25,
+            ResourceLinks | StructuredContent | Titles => self >= Self::V2025_06_18,
+            RichElicitation | RichSampling | RichIdentity | ErrorsWithoutId => {
+                self >= Self::V2025_11_25
+            }
             Reconnection => self == Self::V2025_11_25,
         }
     }

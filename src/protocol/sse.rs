@@ -2,7 +2,7 @@
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Item {
-    /// The data of a `message` event. Its id and retry time belong to one hop, and are dropped.
+    /// The data of a `message` event. Its id and retry time belong to one hop, and are not passed on.
     Message(Vec<u8>),
     Comment,
 }
@@ -19,10 +19,15 @@ pub struct Framer {
     is_message: bool,
     after_carriage_return: bool,
     at_start: bool,
+    /// The id of the event that is being read, and of the last whole one that had any.
+    pending_id: Option<String>,
+    last_id: Option<String>,
 }
 
 /// Room for a line's field name, beyond the limit on its data.
 const FIELD_BYTES: usize = 16;
+
+const MAX_ID_BYTES: usize = 512;
 
 impl Framer {
     pub fn new(max_event_bytes: usize) -> Self {
@@ -33,11 +38,18 @@ impl Framer {
             is_message: true,
             after_carriage_return: false,
             at_start: true,
+            pending_id: None,
+            last_id: None,
         }
     }
 
     pub fn buffered(&self) -> usize {
         self.line.capacity() + self.data.capacity()
+    }
+
+    /// The point from which the stream can be resumed.
+    pub fn last_event_id(&self) -> Option<&str> {
+        self.last_id.as_deref()
     }
 
     /// Consumes `chunk` up to the end of the next item, or wholly if it completes none.
@@ -77,6 +89,7 @@ impl Framer {
             line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         }
         if line.is_empty() {
+            self.last_id = self.pending_id.take().or(self.last_id.take());
             let mut data = std::mem::take(&mut self.data);
             data.pop();
             let is_message = std::mem::replace(&mut self.is_message, true);
@@ -88,6 +101,12 @@ impl Framer {
         match field {
             b"" => return Some(Item::Comment),
             b"event" => self.is_message = matches!(value, b"" | b"message"),
+            b"id"
+                if (1..=MAX_ID_BYTES).contains(&value.len())
+                    && !value.iter().any(u8::is_ascii_control) =>
+            {
+                self.pending_id = String::from_utf8(value.to_vec()).ok();
+            }
             b"data" => {
                 self.data.reserve(value.len() + 1);
                 self.data.extend_from_slice(value);

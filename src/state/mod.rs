@@ -10,6 +10,7 @@ pub mod format1;
 pub mod peers;
 pub mod process;
 pub mod quota;
+pub mod request_ids;
 pub mod session_id;
 pub mod sessions;
 pub mod table;

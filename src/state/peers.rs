@@ -14,6 +14,32 @@ pub struct ServerTraits {
     pub is_reached_by_callouts: bool,
     /// What the last `initialize` that the bridge saw came to.
     pub last_handshake: Option<Handshake>,
+    /// It has left a stream open after its response, and a callout gives nothing until that ends.
+    pub leaves_streams_open: bool,
+    pub shown_era: Option<ShownEra>,
+}
+
+/// A server's era in the stats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ShownEra {
+    Legacy,
+    /// Nothing has shown yet whether it serves legacy clients too.
+    Modern,
+    DualEra,
+    ModernOnly,
+}
+
+impl ShownEra {
+    pub const ALL: [Self; 4] = [Self::Legacy, Self::Modern, Self::DualEra, Self::ModernOnly];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Legacy => "legacy",
+            Self::Modern => "modern",
+            Self::DualEra => "dual_era",
+            Self::ModernOnly => "modern_only",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

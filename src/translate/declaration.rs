@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use crate::protocol::error::excerpt;
 use crate::protocol::json::{self, Json, Member, Pieces};
-use crate::protocol::meta::TASKS_EXTENSION;
-use crate::protocol::revision::{Feature, Revision};
+use crate::protocol::meta::UNCARRIED_EXTENSIONS;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Declaration {
@@ -43,22 +42,21 @@ const NOT_PASSED: [&str; 4] = ["roots", "sampling", "elicitation", "tasks"];
 const GROUPS: [&str; 2] = ["experimental", "extensions"];
 
 impl Inputs {
-    fn of(declared: [Option<Json<'_>>; 3], revision: Revision) -> Self {
+    /// Some clients declare more than their revision has, and do serve it.
+    fn of(declared: [Option<Json<'_>>; 3]) -> Self {
         let [roots, sampling, elicitation] =
             declared.map(|value| value.filter(|value| value.is_object()));
-        let has = |capability: Json<'_>, option, feature| {
-            revision.supports(feature) && capability.get(option).is_some_and(Json::is_object)
-        };
-        let elicitation = elicitation.filter(|_| revision.supports(Feature::Elicitation));
+        let has =
+            |capability: Json<'_>, option| capability.get(option).is_some_and(Json::is_object);
         Self {
             roots: roots.is_some(),
             sampling: sampling.map(|sampling| Sampling {
-                context: has(sampling, "context", Feature::RichSampling),
-                tools: has(sampling, "tools", Feature::RichSampling),
+                context: has(sampling, "context"),
+                tools: has(sampling, "tools"),
             }),
             elicitation: elicitation.map(|elicitation| Elicitation {
-                form: has(elicitation, "form", Feature::RichElicitation),
-                url: has(elicitation, "url", Feature::RichElicitation),
+                form: has(elicitation, "form"),
+                url: has(elicitation, "url"),
             }),
         }
     }
@@ -102,12 +100,7 @@ impl Inputs {
 impl Declaration {
     /// To fit `budget` bytes, it gives up icons and descriptions, then any client info over
     /// half the budget, then the largest capability settings, and last those capabilities.
-    pub fn new(
-        info: Option<Json<'_>>,
-        capabilities: Option<Json<'_>>,
-        revision: Revision,
-        budget: usize,
-    ) -> Self {
+    pub fn new(info: Option<Json<'_>>, capabilities: Option<Json<'_>>, budget: usize) -> Self {
         let (mut settings, inputs) = capabilities.map(settings_and_inputs).unwrap_or_default();
         let mut settings_bytes: usize = settings.iter().map(Setting::bytes).sum();
         let info = info.filter(|info| info.is_object());
@@ -133,7 +126,7 @@ impl Declaration {
                 }
             }
         }
-        let inputs = Inputs::of(inputs, revision);
+        let inputs = Inputs::of(inputs);
         Self { client_info: client_info.into_owned(), capabilities: members(&settings), inputs }
     }
 
@@ -191,7 +184,10 @@ fn settings_and_inputs(capabilities: Json<'_>) -> (Vec<Setting<'_>>, [Option<Jso
         match capability.key.position_in(&GROUPS).and_then(|group| GROUPS.get(group).copied()) {
             None => settings.push(Setting::new(None, &capability)),
             group => {
-                let passed = capability.value.members().filter(|each| each.key != TASKS_EXTENSION);
+                let passed = capability
+                    .value
+                    .members()
+                    .filter(|each| !each.key.is_in(&UNCARRIED_EXTENSIONS));
                 settings.extend(passed.take(room).map(|each| Setting::new(group, &each)));
             }
         }

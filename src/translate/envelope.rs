@@ -3,7 +3,7 @@
 use super::declaration::Declaration;
 use crate::protocol::error::RpcError;
 use crate::protocol::http::{self, HeaderEdit};
-use crate::protocol::json::{Json, Pieces, Splice};
+use crate::protocol::json::{Document, Json, Pieces, Splice};
 use crate::protocol::jsonrpc::{self, Request};
 use crate::protocol::meta::{self, LogLevel, META};
 use crate::protocol::method::Method;
@@ -54,6 +54,29 @@ impl Envelope {
         Self::new(&Declaration::default(), false, None)
     }
 
+    /// Adds the tasks extension to the client's capabilities, which never have it themselves.
+    pub fn declare_tasks(&mut self) {
+        let members = self.members.object();
+        let Ok(document) = Document::parse(members.as_bytes()) else { return };
+        let Some(capabilities) = document.root().get(meta::CLIENT_CAPABILITIES) else { return };
+        let (mut splice, mut tasks) = (Splice::new(capabilities), Pieces::default());
+        tasks.member(meta::TASKS_EXTENSION, "{}");
+        match capabilities.get("extensions").filter(|extensions| extensions.is_object()) {
+            Some(extensions) => {
+                splice.replace_members(extensions, &[meta::TASKS_EXTENSION], tasks.as_str())
+            }
+            None => splice.replace_members(
+                capabilities,
+                &["extensions"],
+                Pieces::default().member("extensions", &tasks.object()).as_str(),
+            ),
+        };
+        self.members = Pieces::default();
+        self.members
+            .push_members_except(document.root(), &[meta::CLIENT_CAPABILITIES])
+            .member(meta::CLIENT_CAPABILITIES, &splice.finish());
+    }
+
     /// The headers that go with the envelope. `method` is given for a request of the bridge's own.
     pub fn headers(&self, method: Option<Method>) -> Vec<HeaderEdit> {
         let mut edits = vec![
@@ -73,8 +96,12 @@ impl Envelope {
     }
 
     /// A request of the bridge's own.
-    pub fn request(&self, id: &str, method: Method, mut params: Pieces) -> String {
-        jsonrpc::request(Some(id), method, &params.push(&self.meta_member()).object())
+    pub fn request(&self, id: &str, method: Method, params: Pieces) -> String {
+        jsonrpc::request(Some(id), method, &self.params(params))
+    }
+
+    pub fn params(&self, mut members: Pieces) -> String {
+        members.push(&self.meta_member()).object()
     }
 
     /// The client's request with the envelope merged into its `_meta`.

@@ -160,21 +160,27 @@ fn carried_capabilities(result: Json<'_>, left_out: &[&str], offers: Offers) -> 
             |flag| !(flag.value.as_bool() == Some(true) && flag.key.is_in(flags)),
             "",
         ),
-        None => splice.remove(capability.value, &[meta::TASKS_EXTENSION]),
+        None => splice.remove(capability.value, &meta::UNCARRIED_EXTENSIONS),
     });
     splice.remove(capabilities, left_out);
     splice.finish()
 }
 
 /// The `initialize` that the bridge sends for a modern client.
-pub fn initialize_request(id: &str, client: &Declaration) -> String {
+pub fn initialize_request(id: &str, client: &Declaration, revision: Revision) -> String {
     let info = if client.client_info.is_empty() { UNKNOWN_PEER } else { &client.client_info };
     let mut params = Pieces::default();
     params
-        .member("protocolVersion", &json::quote(Revision::NEWEST_LEGACY.as_str()))
+        .member("protocolVersion", &json::quote(revision.as_str()))
         .member(CAPABILITIES, &client.capabilities(false))
         .member("clientInfo", info);
     jsonrpc::request(Some(id), Method::Initialize, &params.object())
+}
+
+/// The newest revision before `asked` that a refusal of `initialize` says the server has.
+pub fn revision_to_retry(refusal: &Response<'_>, asked: Revision) -> Option<Revision> {
+    let supported = refusal.outcome.err()?.at(&["data", "supported"])?;
+    known_revisions(supported).filter(|known| *known < asked).max()
 }
 
 /// The result of `server/discover`. `to_modern` adds the fields that every modern result has.

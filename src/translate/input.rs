@@ -70,7 +70,7 @@ fn sampling(params: Json<'_>, client: Client) -> Result<String, String> {
         None => splice.remove(params, &["tools", "toolChoice"]),
     }
     if let Some(messages) = params.get("messages") {
-        if client.revision.supports(Feature::RichSampling) {
+        if client.revision.supports(Feature::RichSampling) || client.inputs.samples_with_tools() {
             wrap_tool_results(&mut splice, messages, client.revision);
         } else {
             splice.replace(messages, one_block_each(messages, client.revision)?);

@@ -6,6 +6,7 @@ pub mod envelope;
 pub mod form;
 pub mod handshake;
 pub mod input;
+pub mod progress;
 pub mod to_legacy;
 pub mod to_modern;
 pub mod tools;

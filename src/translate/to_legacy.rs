@@ -1,5 +1,6 @@
 //! A modern server's responses and notifications, as a legacy client takes them.
 
+use super::progress::Progress;
 use super::tools::{self, Listed};
 use super::{content, envelope};
 use crate::protocol::error::{INVALID_PARAMS, RESOURCE_NOT_FOUND, RpcError, excerpt};
@@ -54,6 +55,18 @@ pub fn response_and_tools(response: &Response<'_>, call: Call<'_>) -> (String, O
     (splice.finish(), listed)
 }
 
+/// The response to a call, from the result or the error that its task has ended with.
+pub fn task_response(outcome: Result<Json<'_>, Json<'_>>, call: Call<'_>) -> String {
+    match outcome {
+        Ok(result) => {
+            let mut splice = Splice::new(result);
+            convert_result(&mut splice, result, call);
+            jsonrpc::result(call.id, &splice.finish())
+        }
+        Err(error) => jsonrpc::error_as_given(Some(call.id), error.raw()),
+    }
+}
+
 /// Gives a response the id as the client wrote it.
 pub fn restore_id<'a>(splice: &mut Splice<'a>, response: &Response<'a>, id: &'a str) {
     match response.id {
@@ -96,8 +109,16 @@ fn is_resource_not_found(response: &Response<'_>, error: Json<'_>) -> bool {
 }
 
 pub fn notification(notification: &Request<'_>) -> String {
+    call_notification(notification, &mut Progress::default())
+}
+
+/// A notification from one of a call's trips. `progress` is what the call has reported so far.
+pub fn call_notification(notification: &Request<'_>, progress: &mut Progress) -> String {
     let mut splice = Splice::new(notification.json);
     if let Some(params) = notification.params {
+        if notification.method == Method::Progress {
+            progress.continue_in(&mut splice, params);
+        }
         envelope::strip(&mut splice, params, &[], "");
     }
     splice.finish()

@@ -4,7 +4,7 @@ use super::to_legacy::restore_id;
 use crate::protocol::error::{
     INTERNAL_ERROR, INVALID_PARAMS, RESOURCE_NOT_FOUND, URL_ELICITATION_REQUIRED,
 };
-use crate::protocol::json::{Json, Pieces, Splice};
+use crate::protocol::json::{self, Json, Pieces, Splice};
 use crate::protocol::jsonrpc::{self, Request, Response};
 use crate::protocol::listen::Filter;
 use crate::protocol::meta::{self, LogLevel, META};
@@ -26,17 +26,20 @@ pub fn response(response: &Response<'_>, call: Call<'_>) -> String {
     match response.outcome {
         Ok(result) => complete(&mut splice, result, call),
         Err(error) => {
-            let modern_code = match response.error_code() {
-                Some(RESOURCE_NOT_FOUND) => Some(INVALID_PARAMS),
-                Some(URL_ELICITATION_REQUIRED) => Some(INTERNAL_ERROR),
-                _ => None,
-            };
-            if let (Some(code), Some(modern)) = (error.get("code"), modern_code) {
-                splice.replace(code, modern.to_string());
+            if let (Some(code), Some(legacy)) = (error.get("code"), response.error_code()) {
+                splice.replace(code, error_code(legacy).to_string());
             }
         }
     }
     splice.finish()
+}
+
+pub fn error_code(legacy: i32) -> i32 {
+    match legacy {
+        RESOURCE_NOT_FOUND => INVALID_PARAMS,
+        URL_ELICITATION_REQUIRED => INTERNAL_ERROR,
+        other => other,
+    }
 }
 
 /// A response made from a result of the bridge's own.
@@ -58,11 +61,62 @@ fn complete<'a>(splice: &mut Splice<'a>, result: Json<'a>, call: Call<'_>) {
         set_meta(splice, result, meta::SERVER_INFO, call.server_info, &mut members);
     }
     if call.method == Method::ListTools {
-        // It describes the tasks of 2025-11-25, which the bridge does not carry.
-        let tools = result.get("tools").into_iter().flat_map(Json::items);
-        tools.for_each(|tool| splice.remove(tool, &["execution"]));
+        without_tasks(splice, result);
     }
     splice.replace_members(result, &[meta::RESULT_TYPE], members.as_str());
+}
+
+/// The bridge does not carry the tasks of 2025-11-25, so a tool that needs them is left out.
+fn without_tasks<'a>(splice: &mut Splice<'a>, result: Json<'a>) {
+    let Some(tools) = result.get("tools").filter(|tools| tools.is_array()) else { return };
+    splice.retain_items(tools, |splice, tool| {
+        let Some(execution) = tool.get("execution") else { return true };
+        let needs_task =
+            execution.get("taskSupport").is_some_and(|support| support.is_str("required"));
+        if !needs_task {
+            splice.remove(tool, &["execution"]);
+        }
+        !needs_task
+    });
+}
+
+/// The `input_required` response that asks for the visits that a -32042 error lists.
+pub fn url_requests(response: &Response<'_>, call: Call<'_>) -> Option<String> {
+    const MAX_REQUESTS: usize = 64;
+    let error = response
+        .outcome
+        .err()
+        .filter(|_| response.error_code() == Some(URL_ELICITATION_REQUIRED))?;
+    let mut requests = Pieces::default();
+    for (number, elicitation) in
+        error.at(&["data", "elicitations"])?.items().take(MAX_REQUESTS).enumerate()
+    {
+        elicitation.get("url").filter(|url| url.is_string())?;
+        let mut params = Pieces::default();
+        params
+            .member("mode", "\"url\"")
+            .push_members_except(elicitation, &["mode", "elicitationId"]);
+        let mut request = Pieces::default();
+        request
+            .member("method", &json::quote(Method::Elicit.as_str()))
+            .member("params", &params.object());
+        requests.member(&format!("url-{number}"), &request.object());
+    }
+    let mut result = Pieces::default();
+    result
+        .member(meta::RESULT_TYPE, "\"input_required\"")
+        .member("inputRequests", &requests.object());
+    if !call.server_info.is_empty() {
+        result
+            .member(META, &Pieces::default().member(meta::SERVER_INFO, call.server_info).object());
+    }
+    (!requests.as_str().is_empty()).then(|| jsonrpc::result(call.id, &result.object()))
+}
+
+/// Whether a retry says that the user has turned down one of [`url_requests`].
+pub fn has_declined(request: &Request<'_>) -> bool {
+    let mut answers = request.param(meta::INPUT_RESPONSES).into_iter().flat_map(Json::members);
+    answers.any(|answer| !answer.value.get("action").is_some_and(|action| action.is_str("accept")))
 }
 
 /// Sets one `_meta` key of `holder`. If it has no `_meta`, that member goes into `members`.
@@ -98,7 +152,7 @@ pub fn notification(notification: &Request<'_>, audience: Audience<'_>) -> Optio
         Method::Progress => {
             let token = notification
                 .param(meta::PROGRESS_TOKEN)
-                .filter(|token| token.raw() == audience.alias)?;
+                .filter(|token| token.raw().trim_matches('"') == audience.alias)?;
             splice.replace(token, audience.progress_token?);
         }
         Method::Log if LogLevel::parse(notification.param("level")?)? >= audience.log_level? => {}

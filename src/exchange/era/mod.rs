@@ -1,5 +1,6 @@
 //! The one owner of what is known of a server's era. Flows ask it, and report evidence to it.
 
+pub mod gauge;
 mod probe;
 pub mod table;
 
@@ -54,6 +55,13 @@ pub async fn was_rolled_back(exchange: &Exchange, upstream: &Upstream) -> Result
         && Box::pin(probe(exchange, upstream)).await?.evidence == Evidence::ProbeRefused)
 }
 
+pub fn warn_not_modern(exchange: &Exchange) {
+    exchange.warn(
+        "stated era",
+        "it refuses server/discover as a legacy server does, but its upstream_era is modern",
+    );
+}
+
 /// Whether the server has been modern, and may still be for other callers.
 pub fn is_disputed(exchange: &Exchange) -> bool {
     is_detected(exchange) && belief(exchange).server == Some(CachedEra::Disputed)
@@ -67,6 +75,7 @@ pub fn holds_modern_error(body: &Body) -> Result<bool, Stop> {
 
 /// The one way in which the stored era changes.
 pub fn report(exchange: &Exchange, evidence: Evidence) {
+    gauge::note(exchange, evidence);
     if !is_detected(exchange) {
         return;
     }

@@ -66,12 +66,12 @@ pub async fn finish(sent: SentCall<'_>, body: Body) -> Ending {
             drop(response);
             Box::pin(held_call::run(sent, body, outcome)).await
         }
-        (Some(CallOutcome::LacksHeaders(message)), None) => {
+        (Some(CallOutcome::LacksHeaders(message) | CallOutcome::LacksTasks(message)), None) => {
             responder.respond(200, message);
             Ok(Outcome::Failed)
         }
-        (Some(CallOutcome::InputRequired(_)), None) => Err(Stop::failed(
-            "The server needs input from the client, but input_requests is off for it in mcp-bridge",
+        (Some(CallOutcome::InputRequired(_) | CallOutcome::Task(_)), None) => Err(Stop::failed(
+            "The server needs input from the client or has made a task, but input_requests is off for it in mcp-bridge",
         )),
         (None, _) => response.end_unanswered(responder).await,
     }

@@ -19,6 +19,9 @@ const RESUME_AFTER_MS: u32 = 10;
 /// How long a result waits for the GET that fetches it.
 const COLLECTION_WAIT: Millis = 30_000;
 
+/// How long events may wait for a resuming GET while the server works for the client.
+const DEPARTURE_WAIT: Millis = 5000;
+
 /// How long the POST may take to close after its last write.
 const CLOSE_WAIT: Millis = 1000;
 
@@ -41,6 +44,7 @@ struct Resumption {
     sent_up_to: u32,
     taken_up_to: u32,
     repeats: usize,
+    uncollected_since: Option<Millis>,
 }
 
 impl<'a> HeldCallDelivery<'a> {
@@ -53,6 +57,34 @@ impl<'a> HeldCallDelivery<'a> {
     pub fn has_channel(&self) -> bool {
         self.resumption.is_some()
             || self.session.current().stream.is_open_or_expected(self.session.exchange.task.now())
+    }
+
+    /// Whether a GET of the client's is there now.
+    pub fn has_open_channel(&self) -> bool {
+        match &self.resumption {
+            Some(resumption) => resumption.waiting.is_some(),
+            None => matches!(self.session.current().stream, GetStream::Open(_)),
+        }
+    }
+
+    /// Once the POST has ended, a client shows that it has left only by collecting nothing.
+    pub fn require_client(&self) -> Result<(), Stop> {
+        let now = self.session.exchange.task.now();
+        let has_left = self.resumption.as_ref().is_some_and(|resumption| {
+            resumption.uncollected_since.is_some_and(|since| now > since + DEPARTURE_WAIT)
+        });
+        if has_left { Err(Stop::Closed) } else { Ok(()) }
+    }
+
+    /// Sends a notification that is of use only now, if there is a way.
+    pub fn report_progress(&mut self, notification: &str) -> Result<(), Stop> {
+        let event = sse::message(notification);
+        if self.resumption.is_some() || (!self.has_channel() && self.session.can_resume()) {
+            return self.send_by_resumption(&event);
+        }
+        self.send_progress()?;
+        self.notify(event);
+        Ok(())
     }
 
     pub async fn ask(&mut self, questions: String) -> Result<(), Stop> {
@@ -156,7 +188,8 @@ impl<'a> HeldCallDelivery<'a> {
                 self.serve_waiting_get();
             }
             (Signal::Receipt(true), Some(resumption)) => {
-                resumption.taken_up_to = resumption.sent_up_to
+                resumption.taken_up_to = resumption.sent_up_to;
+                resumption.uncollected_since = None;
             }
             _ => task.bounce(&signal),
         }
@@ -230,6 +263,7 @@ impl<'a> HeldCallDelivery<'a> {
             sent_up_to: 0,
             taken_up_to: 0,
             repeats: 0,
+            uncollected_since: None,
         });
     }
 
@@ -246,6 +280,7 @@ impl<'a> HeldCallDelivery<'a> {
         // A call that has been told to give way may still hand its error to a GET that is waiting.
         if charged.is_ok() || self.session.exchange.task.account.is_revoked() {
             resumption.outbox.push_back((self.reference.number, events));
+            resumption.uncollected_since.get_or_insert(self.session.exchange.task.now());
             self.serve_waiting_get();
         }
         charged

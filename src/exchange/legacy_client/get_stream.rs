@@ -90,7 +90,8 @@ fn opening(session: &Session<'_>) -> String {
         sse::KEEPALIVE.to_owned()
     } else {
         // Early TypeScript clients reopen only after an event with an id, and ignore other names.
-        "event: open\nid: 0\ndata: {}\n\n".to_owned()
+        let id = session.exchange.platform().random_number();
+        format!("event: open\nid: {id:016x}\ndata: {{}}\n\n")
     }
 }
 
@@ -189,7 +190,7 @@ impl GetClaim<'_> {
             (!record.deleted).then(|| record.uris_on_get())
         });
         let mut wanted =
-            Filter { lists: honoured.lists, uris: uris.ok_or_else(Stop::unknown_session)? };
+            Filter { lists: honoured.lists, uris: uris.ok_or_else(Stop::session_ended)? };
         let mut has_changed = true;
         loop {
             if std::mem::take(&mut has_changed) {

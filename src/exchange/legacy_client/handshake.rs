@@ -14,7 +14,7 @@ use crate::protocol::json::{Document, Json, Pieces};
 use crate::protocol::jsonrpc::{self, Request, Response};
 use crate::protocol::listen::Offers;
 use crate::protocol::method::Method;
-use crate::protocol::revision::{Feature, Revision};
+use crate::protocol::revision::Feature;
 use crate::state::session_id::{self, Negotiated};
 use crate::state::sessions::{self, GetStream, SessionRecord};
 use crate::translate::declaration::Declaration;
@@ -29,8 +29,8 @@ enum DiscoverOutcome {
     NotModern(Option<String>),
 }
 
-fn declaration(request: &Request<'_>, revision: Revision, budget: usize) -> Declaration {
-    Declaration::new(request.param("clientInfo"), request.param("capabilities"), revision, budget)
+fn declaration(request: &Request<'_>, budget: usize) -> Declaration {
+    Declaration::new(request.param("clientInfo"), request.param("capabilities"), budget)
 }
 
 pub async fn initialize(
@@ -49,12 +49,12 @@ pub async fn initialize(
     gate.check_name(request)?;
     responder.log.set_revision(revision);
     responder.log.set_filter_state(request.param("clientInfo"), request);
-    let client = declaration(request, revision, sessions::DECLARATION_BYTES);
+    let client = declaration(request, sessions::DECLARATION_BYTES);
     let envelope = Envelope::new(&client, exchange.request.server.input_requests, None);
     let discover = envelope.wrap_as(request, Method::Discover, Pieces::default());
     let upstream = exchange.upstream();
     exchange.forward(
-        gate.own_message(Method::Discover, discover).with(envelope.headers(None)),
+        gate.own_message(Method::Discover.as_str(), None, discover).with(envelope.headers(None)),
         Watch::Response,
     );
 
@@ -65,8 +65,18 @@ pub async fn initialize(
     let id = request.id.map_or("null", Json::raw);
     let call = Call { id, method: Method::Initialize, revision, wraps_output: false };
     let outcome = response
-        .read_answer(responder, id, &mut ignore_requests, |answer| judge(answer, call))
+        .read_answer(responder, id, &mut ignore_requests, |answer| {
+            responder.log.note_error(answer.error_code());
+            judge(answer, call)
+        })
         .await?;
+    if !era::is_detected(exchange)
+        && (matches!(outcome, Some(DiscoverOutcome::NotModern(_)))
+            || (outcome.is_none() && response.status == 400))
+        && upstream.has_sent_response()
+    {
+        era::warn_not_modern(exchange);
+    }
     let error = match outcome {
         Some(DiscoverOutcome::Discovered(result)) => {
             era::report(exchange, Evidence::Discovered);
@@ -157,7 +167,7 @@ pub fn answer_initialize(
         offers = Offers::default();
         exchange.report_loss(Loss::DroppedCapability, "legacy clients get no notifications, because the Lua helper is not ahead of the bridge");
     }
-    let client = declaration(request, revision, sessions::DECLARATION_BYTES);
+    let client = declaration(request, sessions::DECLARATION_BYTES);
     if client.inputs.any() && !exchange.request.server.input_requests {
         exchange.report_loss(Loss::DroppedCapability, "a client's elicitation, sampling or roots are not carried, because input_requests is off");
     } else if client.inputs.any()
@@ -167,9 +177,11 @@ pub fn answer_initialize(
     {
         exchange.report_loss(Loss::DroppedCapability, "a client's elicitation, sampling or roots are not carried, because it gets no GET stream. If the server serves legacy clients itself, set translate to when_needed");
     }
-    if handshake::lists_legacy_revision(discovered.root())
-        && exchange.request.server.translate == Translate::WhenPossible
-    {
+    let is_dual_era = handshake::lists_legacy_revision(discovered.root());
+    if is_dual_era {
+        era::gauge::note_dual_era(exchange);
+    }
+    if is_dual_era && exchange.request.server.translate == Translate::WhenPossible {
         exchange.report_loss(Loss::DiscardedSession, "a legacy client is bridged though the server serves its revision, so it has no session there. To keep such state, set translate to when_needed");
     }
     let result = handshake::initialize_result(discovered.root(), revision, &client, offers);
@@ -192,7 +204,7 @@ pub fn answer_initialize(
     if in_id.client.client_info.len() + in_id.client.capabilities.len()
         > session_id::DECLARATION_BYTES
     {
-        in_id.client = declaration(request, revision, session_id::DECLARATION_BYTES);
+        in_id.client = declaration(request, session_id::DECLARATION_BYTES);
     }
     let (session, id) = Session::create(exchange, SessionRecord::new(negotiated), in_id)?;
     let expected =

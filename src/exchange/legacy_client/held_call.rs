@@ -3,8 +3,9 @@
 use super::questions;
 use super::sent_call::{CallOutcome, SentCall};
 use super::session::Session;
-use super::trips::Trips;
-use crate::exchange::parts::{Phase, ServerResponse, ignore_requests};
+use super::task_polling::TaskPolling;
+use super::trips::{Conclusion, Trips};
+use crate::exchange::parts::{Phase, ignore_requests};
 use crate::exchange::policy::Passage;
 use crate::exchange::runtime::body::Body;
 use crate::exchange::runtime::budget::Permit;
@@ -21,21 +22,12 @@ use crate::translate::tools;
 /// The pause before a retry that needed no answer, as the modern SDK clients make it.
 const STATE_ONLY_PAUSE: Millis = 250;
 
-/// What a call's trips came to.
-enum Conclusion {
-    Response {
-        message: String,
-        succeeded: bool,
-    },
-    /// A response that held no JSON-RPC.
-    Unanswered(Box<ServerResponse>),
-}
-
 struct HeldCall<'a> {
     sent: SentCall<'a>,
-    /// The client's request.
-    body: Body,
+    /// The client's request, for as long as it may be sent again.
+    body: Option<Body>,
     trips: Trips<'a>,
+    task: Option<TaskPolling>,
 }
 
 /// `outcome` is that of the call's first trip.
@@ -50,10 +42,26 @@ pub async fn run(sent: SentCall<'_>, body: Body, outcome: CallOutcome) -> Ending
         exchange.task.outlive_stream();
         responder.accept();
     }
-    let mut call = HeldCall { sent, body, trips: Trips::new(session) };
+    let mut call = HeldCall { sent, body: Some(body), trips: Trips::new(session), task: None };
     let conclusion = call.run_rounds(outcome).await;
-    let HeldCall { mut trips, .. } = call;
+    let HeldCall { sent, mut trips, task, body } = call;
+    drop(body);
     trips.release_carrier();
+    let Some(task) = task.filter(TaskPolling::is_running) else {
+        return deliver(session, &mut trips, conclusion).await;
+    };
+    let ending = deliver(session, &mut trips, conclusion).await;
+    responder.conclude(ending);
+    task.cancel(&sent, &mut trips).await;
+    Ok(Outcome::Abandoned)
+}
+
+async fn deliver(
+    session: &Session<'_>,
+    trips: &mut Trips<'_>,
+    conclusion: Result<Conclusion, Stop>,
+) -> Ending {
+    let responder = &session.exchange.responder;
     let ending = match conclusion {
         Ok(Conclusion::Response { message, succeeded }) => {
             responder.log.record_outcome(Outcome::of(succeeded));
@@ -81,23 +89,32 @@ impl HeldCall<'_> {
     async fn run_rounds(&mut self, mut outcome: CallOutcome) -> Result<Conclusion, Stop> {
         let (session, exchange) = (self.sent.session, self.sent.session.exchange);
         let mut rounds = 0..exchange.limits().max_input_rounds;
+        // The last round's answers, which a server that then asks for tasks needs again.
+        let mut members = Pieces::default();
         loop {
-            let members = match outcome {
+            members = match outcome {
                 CallOutcome::Complete { message, succeeded, .. } => {
                     return Ok(Conclusion::Response { message, succeeded });
                 }
                 CallOutcome::LacksHeaders(message) if !self.learn_tool().await? => {
                     return Ok(Conclusion::Response { message, succeeded: false });
                 }
-                CallOutcome::LacksHeaders(_) => Pieces::default(),
+                CallOutcome::LacksHeaders(_) => members,
+                CallOutcome::LacksTasks(_) => {
+                    self.sent.declare_tasks();
+                    members
+                }
+                CallOutcome::Task(created) => {
+                    self.sent.declare_tasks();
+                    self.body = None;
+                    let task = self.task.insert(TaskPolling::new(created));
+                    return Box::pin(task.run(&self.sent, &mut self.trips)).await;
+                }
                 CallOutcome::InputRequired(_) if rounds.next().is_none() => {
-                    return Err(Stop::over_limit(
-                        200,
-                        "max_input_rounds",
-                        "The server asked for input too many times",
-                    ));
+                    return Err(questions::too_many_rounds());
                 }
                 CallOutcome::InputRequired(result) => {
+                    drop(members);
                     let round = questions::ask(session, &mut self.trips, result).await?;
                     if !round.has_answers {
                         self.trips.pause(STATE_ONLY_PAUSE).await?;
@@ -107,14 +124,14 @@ impl HeldCall<'_> {
             };
             let id = exchange.fresh_id();
             let _members = exchange.task.account.reserve(members.as_str().len())?;
-            let (sent, body) = (&self.sent, &self.body);
+            let (sent, body) = (&self.sent, self.body.as_ref());
             let retry = || {
                 with_request(sent, body, |request| {
                     Ok(sent.approve(sent.envelope.wrap_retry(request, &id, &members)?))
                 })
             };
             let mut response = self.trips.start(&retry).await?;
-            drop((members, _members));
+
             let next = match response.may_be_json_rpc() {
                 true => self.trips.during(self.sent.read_outcome(&mut response, &id)).await?,
                 false => None,
@@ -129,7 +146,7 @@ impl HeldCall<'_> {
     /// call its headers.
     async fn learn_tool(&mut self) -> Result<bool, Stop> {
         let exchange = self.sent.session.exchange;
-        let mut cursor = None::<String>;
+        let (mut cursor, mut followed) = (None::<String>, tool_cache::Cursors::default());
         for _ in 0..exchange.limits().max_tool_pages {
             if !self.trips.find_carrier().await? {
                 return Ok(false);
@@ -151,10 +168,10 @@ impl HeldCall<'_> {
                 .await?;
             self.trips.release_carrier();
             let Some(next_cursor) = page.flatten() else { return Ok(false) };
-            let checked = with_request(&self.sent, &self.body, |request| {
+            let checked = with_request(&self.sent, self.body.as_ref(), |request| {
                 tool_cache::check_cached(exchange, Passage::LegacyToModern, request)
             })?;
-            match (checked, next_cursor) {
+            match (checked, next_cursor.filter(|next| followed.is_new(next))) {
                 (Some(checked), _) => return self.sent.replace_headers(checked).map(|()| true),
                 (None, Some(next)) => cursor = Some(next),
                 (None, None) => break,
@@ -167,12 +184,13 @@ impl HeldCall<'_> {
 /// The request's index is not kept while the call waits, so it is read again for each use.
 fn with_request<T>(
     sent: &SentCall<'_>,
-    body: &Body,
+    body: Option<&Body>,
     work: impl FnOnce(&Request<'_>) -> Result<T, Stop>,
 ) -> Result<T, Stop> {
-    let parsed = body.parse()?;
+    let no_request = || Stop::failed("The held call has no request");
+    let parsed = body.ok_or_else(no_request)?.parse()?;
     let request = sent.session.exchange.gate(Passage::LegacyToModern).read(&parsed)?.request;
-    work(&request.ok_or_else(|| Stop::failed("The held call has no request"))?)
+    work(&request.ok_or_else(no_request)?)
 }
 
 /// One of the process's held calls, and one of the session's.
@@ -188,7 +206,7 @@ impl<'a> HeldCallPermit<'a> {
             Stop::over_limit(
                 200,
                 "max_held_calls_per_session",
-                "Too many of this session's calls are waiting for input",
+                "Too many of this session's calls are waiting for input or for a task",
             )
         };
         // First, so that a call which is refused anyway makes no other give way.

@@ -61,6 +61,9 @@ async fn after_modern_server(
     let gave_session = response.is_success() && response.head.has(http::SESSION_ID);
     if response.is_success() {
         peers::note_handshake(exchange, gave_session);
+        era::gauge::note_dual_era(exchange);
+    } else if response.status == 400 {
+        era::gauge::note_modern_only(exchange);
     }
     if gave_session {
         exchange.responder.release(Outcome::Passed)
@@ -105,6 +108,7 @@ async fn after_other_server(
             era::report(exchange, Evidence::LegacyRefused);
             return bridge_after_all(exchange, request, upstream).await;
         }
+        era::gauge::note_modern_only(exchange);
         exchange.warn(
             "stated era",
             "it refuses initialize as a modern server does, but its upstream_era is legacy",

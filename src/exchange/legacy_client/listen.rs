@@ -28,7 +28,8 @@ pub enum Listen<'a> {
 pub async fn open<'a>(session: &Session<'a>, filter: &Filter) -> Result<Listen<'a>, Stop> {
     let (exchange, envelope) = (session.exchange, session.envelope());
     let body = envelope.request(&exchange.fresh_id(), Method::Listen, filter.to_member());
-    let listen = exchange.gate(Passage::LegacyToModern).own_message(Method::Listen, body);
+    let listen =
+        exchange.gate(Passage::LegacyToModern).own_message(Method::Listen.as_str(), None, body);
     exchange.forward(
         listen.with(envelope.headers(None)).with([http::set(http::METHOD, "POST")]),
         Watch::Response,

@@ -15,6 +15,7 @@ mod sent_call;
 mod session;
 mod session_changes;
 mod subscribe;
+mod task_polling;
 mod trips;
 
 pub use get_stream::{get, open_http_sse};

@@ -11,7 +11,7 @@ use crate::protocol::meta::{INPUT_RESPONSES, REQUEST_STATE};
 use crate::protocol::sse;
 use crate::translate::input::{self, Client};
 
-const MAX_QUESTIONS: usize = 64;
+pub const MAX_QUESTIONS: usize = 64;
 
 /// What goes back to the server.
 pub struct Round {
@@ -25,6 +25,10 @@ struct Question {
     key: String,
     number: u32,
     id: String,
+}
+
+pub fn too_many_rounds() -> Stop {
+    Stop::over_limit(200, "max_input_rounds", "The server asked for input too many times")
 }
 
 /// `result` has the `inputRequests`, the `requestState`, or both.

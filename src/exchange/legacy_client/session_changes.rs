@@ -29,7 +29,11 @@ pub async fn change(session: &Session<'_>, request: &Request<'_>, id: &str) -> E
     if !session.is_admitted() {
         let envelope = session.envelope();
         let body = envelope.request(&exchange.fresh_id(), Method::Discover, Pieces::default());
-        let discover = exchange.gate(Passage::LegacyToModern).own_message(Method::Discover, body);
+        let discover = exchange.gate(Passage::LegacyToModern).own_message(
+            Method::Discover.as_str(),
+            None,
+            body,
+        );
         if !admit_by_route(session, discover.with(envelope.headers(None))).await? {
             return responder.release(Outcome::Failed);
         }

@@ -8,7 +8,7 @@ use super::delivery::HeldCallDelivery;
 use super::session::Session;
 use crate::exchange::parts::{Phase, ServerResponse, Upstream};
 use crate::exchange::policy::Approved;
-use crate::exchange::runtime::event::{Credentials, Signal};
+use crate::exchange::runtime::event::{Callout, Credentials, Signal};
 use crate::exchange::runtime::stop::Stop;
 use crate::exchange::{peers, quirks};
 use crate::protocol::json;
@@ -41,6 +41,16 @@ enum Callouts {
     Working,
     /// The client sends nothing else while a POST of its waits, so a working callout is better.
     Preferred,
+}
+
+/// What a call's trips came to.
+pub enum Conclusion {
+    Response {
+        message: String,
+        succeeded: bool,
+    },
+    /// A response that held no JSON-RPC.
+    Unanswered(Box<ServerResponse>),
 }
 
 /// The client's response to a request of the bridge's.
@@ -135,6 +145,19 @@ impl<'a> Trips<'a> {
             self.ride(request()?).await
         } else {
             self.by_callout(request()?).await
+        }
+    }
+
+    /// Sends a request once the call is over for its client, who may be gone. Nobody reads the response.
+    pub async fn send_after_call(&mut self, request: MakeRequest<'_>) {
+        self.session.exchange.task.outlive_stream();
+        let has_ridden = self.callouts == Callouts::Unproven
+            && self.delivery.has_open_channel()
+            && self.start(request).await.is_ok();
+        if let (false, Ok(request)) = (has_ridden, request()) {
+            let callout = self.upstream.repeat(request, self.refreshed.as_ref());
+            let timeout = self.session.exchange.limits().callout_timeout_ms;
+            self.session.exchange.task.start_unawaited_callout(Callout { timeout, ..callout });
         }
     }
 

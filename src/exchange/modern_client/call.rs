@@ -1,6 +1,7 @@
 //! A modern request that goes to a legacy server by its route.
 
 use super::handshake::{self, Declined, OrDeclined};
+use super::resumption::Resumption;
 use super::strict::{self, ModernRequest};
 use super::unchanged;
 use super::upstream_session::{Kind, RequestOutcome, UpstreamSession};
@@ -34,6 +35,10 @@ pub struct Call<'a> {
     progress_token: Option<String>,
     log_level: Option<LogLevel>,
     has_cursor: bool,
+    /// The client can open a URL for its user, who has not just declined to.
+    takes_urls: bool,
+    /// It has failed in a way that a lost session might explain.
+    doubts_session: bool,
     /// What stands upstream for the id and the progress token.
     alias: String,
     /// Set once the call has been forwarded.
@@ -57,6 +62,13 @@ enum Repeat {
     OnOtherReplica,
 }
 
+/// The server's response, translated.
+struct Answer {
+    message: String,
+    error_code: Option<i32>,
+    blames_session: bool,
+}
+
 /// The way there.
 impl<'a> Call<'a> {
     pub fn new(
@@ -72,6 +84,10 @@ impl<'a> Call<'a> {
                 .task
                 .account
                 .reserve(2 * id.len() + progress_token.as_ref().map_or(0, String::len))?,
+            takes_urls: message.method.takes_input()
+                && session.caller.client.inputs.elicits_by_url()
+                && !to_modern::has_declined(message),
+            doubts_session: false,
             exchange,
             session,
             id,
@@ -212,11 +228,20 @@ impl Call<'_> {
     /// Waits for the server's response, and gives it to the client. `body` is the client's request.
     pub async fn finish(&mut self, body: Option<Body>) -> Ending {
         let ending = self.receive(body).await;
-        if !self.is_running {
+        let must_check_session = self.doubts_session
+            && self.session.kind == Kind::Shared
+            && self.session.record.id.is_some();
+        if !self.is_running && !must_check_session {
             return ending;
         }
         self.exchange.responder.conclude(ending);
         self.exchange.task.outlive_stream();
+        if must_check_session {
+            let _ = Box::pin(self.session.forget_if_broken()).await;
+        }
+        if !self.is_running {
+            return Ok(Outcome::Failed);
+        }
         // It must arrive ahead of the DELETE of a session that ends with this request.
         let cancellation = self.session.callout(jsonrpc::cancellation(&self.alias));
         let _ = self.session.caller.upstream.call(cancellation).await;
@@ -230,7 +255,9 @@ impl Call<'_> {
         }
         let mut response = exchange.response(None).await?;
         let is_unopened = self.session.kind == Kind::Unopened;
-        if !response.may_be_json_rpc() {
+        self.doubts_session = quirks::may_mean_lost_session(response.status)
+            && self.session.caller.upstream.has_sent_response();
+        if !response.may_be_json_rpc() && !response.may_refuse_session() {
             // After a gateway's timeout the server goes on working, for a client that has given up.
             self.is_running &= response.status >= 500;
             if matches!(response.status, 401 | 403) && self.session.is_new {
@@ -238,7 +265,7 @@ impl Call<'_> {
             }
             return response.relay_failure(responder).await;
         }
-        let is_refusal = matches!(response.status, 400 | 404);
+        let is_refusal = response.may_refuse_session();
         self.is_running = !is_refusal;
         // A repeat skips policy, so it must never follow a refusal that policy made.
         let is_from_server =
@@ -249,6 +276,7 @@ impl Call<'_> {
         if is_refusal && is_from_server {
             let refusal = response.whole_body().await?;
             if let Some(repeat) = self.repeat_after(&response, &refusal)? {
+                self.doubts_session = false;
                 return Box::pin(self.repeat(body, repeat)).await;
             }
             response.put_back(refusal);
@@ -357,6 +385,7 @@ impl Call<'_> {
             log_level: self.log_level,
         };
         let mut on_request = |message: &Request<'_>| {
+            self.session.announce_change(message);
             let notification = self
                 .take_notification(message)
                 .and_then(|message| to_modern::notification(message, audience));
@@ -366,17 +395,35 @@ impl Call<'_> {
             if let (Ok(result), Method::ListTools) = (answer.outcome, self.method) {
                 tool_cache::learn(exchange, !self.has_cursor, result, tools::facts(result));
             }
-            let status = if answer.error_code() == Some(METHOD_NOT_FOUND) { 404 } else { 200 };
-            (status, answer.outcome.is_ok(), to_modern::response(answer, self.identity()))
+            let asking =
+                to_modern::url_requests(answer, self.identity()).filter(|_| self.takes_urls);
+            Answer {
+                error_code: answer
+                    .error_code()
+                    .filter(|_| asking.is_none())
+                    .map(to_modern::error_code),
+                blames_session: quirks::blames_session(answer),
+                message: asking.unwrap_or_else(|| to_modern::response(answer, self.identity())),
+            }
         };
-        let answer =
+        let mut answer =
             response.read_answer(responder, &self.alias, &mut on_request, translate).await?;
+        let mut resumption = Resumption::default();
+        while answer.is_none()
+            && let Some(resumed) = Box::pin(resumption.resume(&self.session, &response)).await?
+        {
+            response = resumed;
+            answer =
+                response.read_answer(responder, &self.alias, &mut on_request, translate).await?;
+        }
         self.is_running &= answer.is_none();
-        let Some((status, succeeded, message)) = answer else {
+        let Some(Answer { message, error_code, blames_session }) = answer else {
             return response.end_unanswered(responder).await;
         };
-        // A server that lacks `ping` has still let the caller in.
-        if self.travels_as_ping() && (response.is_success() || status == 404) {
+        self.doubts_session = blames_session;
+        let status = if error_code == Some(METHOD_NOT_FOUND) { 404 } else { 200 };
+        // A server that fails at `ping` has still let the caller in.
+        if self.travels_as_ping() && (!response.may_refuse_session() || status == 404) {
             return if self.method == Method::Listen {
                 self.end_empty_listen()
             } else {
@@ -384,7 +431,8 @@ impl Call<'_> {
             };
         }
         responder.respond(if response.is_success() { status } else { response.status }, message);
-        Ok(Outcome::of(succeeded))
+        responder.log.note_error(error_code);
+        Ok(Outcome::of(error_code.is_none()))
     }
 
     /// Acts on a message from the server, and returns it if it is a notification.

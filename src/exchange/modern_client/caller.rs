@@ -10,7 +10,6 @@ use crate::exchange::runtime::budget::Permit;
 use crate::exchange::runtime::event::Signal;
 use crate::exchange::runtime::stop::Stop;
 use crate::protocol::http;
-use crate::protocol::revision::Revision;
 use crate::state::Key;
 use crate::state::table::{Change, Value};
 use crate::state::upstream_sessions::{Location, UpstreamEntry};
@@ -18,6 +17,16 @@ use crate::translate::declaration::Declaration;
 use crate::translate::envelope::Received;
 
 const DECLARATION_BYTES: usize = 64 * 1024;
+
+/// What the request's own probe came to, which decides what a handshake proves of the era.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Probed {
+    No,
+    /// It found no modern server.
+    Refused,
+    /// The server turned it away unread, as a modern one might do to this caller alone.
+    TurnedAway,
+}
 
 /// One server, cluster, caller, Origin and client.
 pub struct Caller<'a> {
@@ -28,8 +37,7 @@ pub struct Caller<'a> {
     pub key: Key,
     /// The table had an entry for it when the request arrived.
     has_session: bool,
-    /// This request's own probe found no modern server, so a handshake is evidence of the era.
-    pub has_probed: bool,
+    pub probe: Probed,
     /// A response has shown a balancer that pins by cookie.
     pub has_seen_balancer: Cell<bool>,
     pub address: [u8; 8],
@@ -40,16 +48,12 @@ impl<'a> Caller<'a> {
     pub fn new(
         exchange: &'a Exchange,
         envelope: &Received<'_>,
-        has_probed: bool,
+        probe: Probed,
     ) -> Result<Self, Stop> {
         let (request, upstream) = (&exchange.request, exchange.upstream());
-        let revision = request.revision.unwrap_or(Revision::NEWEST_MODERN);
-        let client = Declaration::new(
-            envelope.client_info,
-            Some(envelope.capabilities),
-            revision,
-            DECLARATION_BYTES,
-        );
+
+        let client =
+            Declaration::new(envelope.client_info, Some(envelope.capabilities), DECLARATION_BYTES);
         let (origin, declared) =
             (request.headers.get(http::ORIGIN).unwrap_or_default(), client.capabilities(true));
         let key_of = |caller: Key| {
@@ -74,7 +78,7 @@ impl<'a> Caller<'a> {
             exchange,
             key: stored.unwrap_or(key),
             has_session: stored.is_some(),
-            has_probed,
+            probe,
             has_seen_balancer: Cell::new(false),
             address: Key::of(&[exchange.platform().client_ip().unwrap_or_default().as_bytes()])
                 .short(),

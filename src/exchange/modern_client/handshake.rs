@@ -5,6 +5,7 @@ use crate::exchange::client_request::ClientRequest;
 use crate::exchange::parts::{Exchange, ServerResponse, Watch, ignore_requests};
 use crate::exchange::policy::{Checked, Passage};
 use crate::exchange::runtime::event::Callout;
+use crate::exchange::runtime::inbox::CalloutFailure;
 use crate::exchange::runtime::stats::{Ending, Stat};
 use crate::exchange::runtime::stop::Stop;
 use crate::exchange::{era, peers};
@@ -15,7 +16,7 @@ use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::{self, Response};
 use crate::protocol::listen::Offers;
 use crate::protocol::method::Method;
-use crate::protocol::revision;
+use crate::protocol::revision::{self, Revision};
 use crate::state::Millis;
 use crate::state::upstream_sessions::UpstreamRecord;
 use crate::translate::handshake;
@@ -27,8 +28,14 @@ const REPLICA_ATTEMPTS: usize = 8;
 pub enum Declined {
     /// The server has been upgraded.
     Modern,
-    /// With the server's words.
-    Refused(String),
+    Refused {
+        /// The server's words.
+        said: String,
+        /// A revision that it says it has.
+        retry_at: Option<Revision>,
+    },
+    /// The callout has not ended, so the client's next try must carry the handshake.
+    NeedsRoute,
     Unanswered(Box<ServerResponse>),
     Failed(Stop),
 }
@@ -43,7 +50,8 @@ impl Declined {
                 era::report(exchange, era::Evidence::LegacyRefused);
                 Stop::failed("The server has just been upgraded: send the request again")
             }
-            Self::Refused(said) => {
+            Self::NeedsRoute => return exchange.responder.redirect_to_same_url(),
+            Self::Refused { said, .. } => {
                 Stop::failed(format!("The legacy server refused the bridge's initialize: {said}"))
             }
             Self::Unanswered(mut response) => {
@@ -97,44 +105,12 @@ pub async fn open(
     route: Option<(Passage, Checked)>,
 ) -> Result<OrDeclined<UpstreamRecord>, Stop> {
     let (exchange, upstream) = (caller.exchange, &caller.upstream);
-    let id = exchange.fresh_id();
-    let initialize = handshake::initialize_request(&id, &caller.client);
-    let mut response = match route {
-        Some((passage, checked)) => {
-            let sessionless = [http::unset(http::PROTOCOL_VERSION), http::unset(http::SESSION_ID)];
-            exchange.forward(
-                exchange.gate(passage).translated(checked, initialize).with(sessionless),
-                Watch::Response,
-            );
-            exchange.response(None).await?
-        }
-        None => match upstream.call(upstream.own_request(&[], initialize)).await? {
-            Ok(response) if response.is_turned_away() && !response.head.has("www-authenticate") => {
-                upstream.warn_of("the initialize", &format!("got status {}", response.status));
-                response
-            }
-            Ok(response) => response,
-            Err(failure) => return Ok(Err(Declined::Failed(upstream.explain(failure)))),
-        },
-    };
-    if !response.may_be_json_rpc() {
-        return Ok(Err(Declined::Unanswered(Box::new(response))));
+    let mut opened = initialize(caller, route, Revision::NEWEST_LEGACY).await?;
+    if let Err(Declined::Refused { retry_at: Some(revision), .. }) = opened {
+        opened = Box::pin(initialize(caller, None, revision)).await?;
     }
-    let session_id = response.head.text(http::SESSION_ID).map(String::from);
-    let read = |answer: &Response<'_>| match answer.outcome {
-        Ok(result) => describe(result, session_id, exchange.task.now()),
-        Err(_) if era::is_modern_error(answer) => Err(Declined::Modern),
-        Err(_) => {
-            Err(Declined::Refused(excerpt(&answer.error_message().unwrap_or_default()).to_owned()))
-        }
-    };
-    let mut record =
-        match response.read_answer(&exchange.responder, &id, &mut ignore_requests, read).await? {
-            Some(Ok(record)) => record,
-            Some(Err(declined)) => return Ok(Err(declined)),
-            None => return Ok(Err(Declined::Unanswered(Box::new(response)))),
-        };
-    record.location = Some(caller.location(cookies::updated("", &response.head)));
+    let Ok(record) = opened else { return Ok(opened) };
+
     exchange.task.count(|server| Stat::UpstreamSessionsOpened { server });
     peers::note_handshake(exchange, record.id.is_some());
     let initialized = callout(caller, &record, jsonrpc::request(None, Method::Initialized, "{}"));
@@ -150,6 +126,66 @@ pub async fn open(
         _ => {}
     }
     Ok(Ok(record))
+}
+
+async fn initialize(
+    caller: &Caller<'_>,
+    route: Option<(Passage, Checked)>,
+    revision: Revision,
+) -> Result<OrDeclined<UpstreamRecord>, Stop> {
+    let (exchange, upstream) = (caller.exchange, &caller.upstream);
+    let (id, is_on_route) = (exchange.fresh_id(), route.is_some());
+    let initialize = handshake::initialize_request(&id, &caller.client, revision);
+    let mut response = match route {
+        Some((passage, checked)) => {
+            let sessionless = [http::unset(http::PROTOCOL_VERSION), http::unset(http::SESSION_ID)];
+            exchange.forward(
+                exchange.gate(passage).translated(checked, initialize).with(sessionless),
+                Watch::Response,
+            );
+            exchange.response(None).await?
+        }
+        None => match upstream.call(upstream.own_request(&[], initialize)).await? {
+            Ok(response) if response.is_turned_away() && !response.head.has("www-authenticate") => {
+                upstream.warn_of("the initialize", &format!("got status {}", response.status));
+                response
+            }
+            Ok(response) => response,
+            Err(CalloutFailure::Silent) if !peers::leaves_streams_open(exchange) => {
+                upstream.explain(CalloutFailure::Silent);
+                peers::note_stream_end(exchange, true);
+                return Ok(Err(Declined::NeedsRoute));
+            }
+            Err(failure) => return Ok(Err(Declined::Failed(upstream.explain(failure)))),
+        },
+    };
+    if !response.may_be_json_rpc() {
+        return Ok(Err(Declined::Unanswered(Box::new(response))));
+    }
+    // A callout skips policy, so it must never follow a refusal that policy made.
+    let may_retry = !is_on_route || response.is_success() || upstream.has_sent_response();
+    let session_id = response.head.text(http::SESSION_ID).map(String::from);
+    let read = |answer: &Response<'_>| match (
+        answer.outcome,
+        handshake::revision_to_retry(answer, revision),
+    ) {
+        (Ok(result), _) => describe(result, session_id, exchange.task.now()),
+        (Err(_), None) if era::is_modern_error(answer) => Err(Declined::Modern),
+        (Err(_), retry_at) => Err(Declined::Refused {
+            said: excerpt(&answer.error_message().unwrap_or_default()).to_owned(),
+            retry_at: retry_at.filter(|_| may_retry),
+        }),
+    };
+    let Some(opened) =
+        response.read_answer(&exchange.responder, &id, &mut ignore_requests, read).await?
+    else {
+        return Ok(Err(Declined::Unanswered(Box::new(response))));
+    };
+    if is_on_route && opened.is_ok() {
+        peers::note_stream_end(exchange, response.was_left_open);
+    }
+    let location = Some(caller.location(cookies::updated("", &response.head)));
+    Ok(opened.map(|record| UpstreamRecord { location, ..record }))
 }
 
 /// What stands for a session before the handshake.
@@ -173,8 +209,10 @@ fn describe(result: Json<'_>, id: Option<String>, now: Millis) -> OrDeclined<Ups
         .get("protocolVersion")
         .and_then(Json::as_str)
         .filter(|text| revision::is_legacy_version(text));
-    let version = version
-        .ok_or_else(|| Declined::Refused("its result names no legacy revision".to_owned()))?;
+    let version = version.ok_or_else(|| Declined::Refused {
+        said: "its result names no legacy revision".to_owned(),
+        retry_at: None,
+    })?;
     // Without a session the server cannot tie a GET stream to anything.
     let offers = if id.is_some() { handshake::offers(result) } else { Offers::default() };
     Ok(UpstreamRecord {

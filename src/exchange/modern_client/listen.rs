@@ -5,12 +5,13 @@ use super::upstream_session::{Kind, RequestOutcome};
 use crate::exchange::notification_relay::{NotificationRelay, RelayEvent};
 use crate::exchange::parts::{Exchange, Watch};
 use crate::exchange::policy::Checked;
-use crate::exchange::runtime::event::Resource;
+use crate::exchange::runtime::body::Body;
+use crate::exchange::runtime::event::{Resource, Signal};
 use crate::exchange::runtime::stats::{Ending, Outcome};
 use crate::exchange::runtime::stop::Stop;
 use crate::protocol::http;
 use crate::protocol::json::{self, Document, Pieces};
-use crate::protocol::jsonrpc::Request;
+use crate::protocol::jsonrpc::{Message, Request};
 use crate::protocol::listen::{Filter, Offers};
 use crate::protocol::method::Method;
 use crate::protocol::sse;
@@ -113,9 +114,19 @@ async fn relay_get(
         return call.end_empty_listen();
     }
     relay.begin(sse::message(&to_modern::acknowledgement(honoured, &call.id)));
+    exchange.task.subscribe(call.session.caller.key);
+    exchange.task.accept_signals();
     loop {
         match relay.next(None, &mut |message| translate(call, honoured, message)).await? {
-            RelayEvent::Signal(_) => {}
+            RelayEvent::Signal(Signal::Changed(notification)) => {
+                let notification = Body::new(&exchange.task.account, notification.into_bytes())?;
+                if let Some(Message::Request(change)) = notification.parse()?.message()
+                    && honoured.admits(&change)
+                {
+                    relay.push(sse::message(&to_modern::subscribed(&change, &call.id)))?;
+                }
+            }
+            RelayEvent::Signal(other) => exchange.task.bounce(&other),
             // The recovery from another worker's trap clears these.
             RelayEvent::Tick => call.session.update(|stored| {
                 stored.requests_in_flight = stored.requests_in_flight.max(1);

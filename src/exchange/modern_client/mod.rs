@@ -6,6 +6,7 @@ mod handshake;
 mod listen;
 mod post;
 pub mod reaper;
+mod resumption;
 mod strict;
 mod unchanged;
 mod upstream_session;

@@ -1,7 +1,7 @@
 //! A modern POST: passed to a modern server, or translated for a legacy one.
 
 use super::call::Call;
-use super::caller::Caller;
+use super::caller::{Caller, Probed};
 use super::handshake::{Declined, Opener};
 use super::strict::{self, ModernRequest};
 use super::upstream_session::UpstreamSession;
@@ -22,9 +22,7 @@ pub async fn post(exchange: &Exchange) -> Ending {
     let headers = &exchange.request.headers;
     let claimed = headers.text(mirror::METHOD).map(|name| Method::parse(&name));
     // Discovery is how a modern client starts, so its few bytes are kept in case of a rollback.
-    let is_kept = claimed == Some(Method::Discover)
-        && era::is_detected(exchange)
-        && !headers.expects_continue();
+    let is_kept = claimed == Some(Method::Discover) && !headers.expects_continue();
     if !is_kept && era::known(exchange, Purpose::Open) == Some(Era::Modern) {
         exchange.responder.log.set_method(claimed.map_or("unknown", Method::as_str));
         if let Some(checked) =
@@ -122,18 +120,26 @@ async fn bridge(
         exchange.responder.accept();
         return Ok(Outcome::Bridged);
     };
-    let (caller, method) =
-        (Caller::new(exchange, &envelope, era == Era::Unproven)?, request.message.method);
+    let probe = match &refusal {
+        Some(refusal) if refusal.is_turned_away() => Probed::TurnedAway,
+        _ if era == Era::Unproven => Probed::Refused,
+        _ => Probed::No,
+    };
+    let (caller, method) = (Caller::new(exchange, &envelope, probe)?, request.message.method);
     let has_made_trip = refusal.is_some();
+    let by_route = || {
+        exchange
+            .gate(passage)
+            .check(Some(&request.message))
+            .map(|checked| Opener::Route(passage, checked))
+    };
+    let needs_route =
+        !has_made_trip && !caller.has_session() && peers::leaves_streams_open(exchange);
     let opener = match method {
         _ if has_made_trip || caller.has_session() => Opener::Callout,
-        Method::Discover => {
-            Opener::Route(passage, exchange.gate(passage).check(Some(&request.message))?)
-        }
+        _ if needs_route || method == Method::Discover => by_route()?,
         _ if peers::is_admitted(exchange) => Opener::Callout,
-        Method::Listen => {
-            Opener::Route(passage, exchange.gate(passage).check(Some(&request.message))?)
-        }
+        Method::Listen => by_route()?,
         _ => Opener::Later,
     };
     let is_trip_spent = has_made_trip || matches!(opener, Opener::Route(..));
@@ -146,6 +152,7 @@ async fn bridge(
             return refusal.relay(exchange);
         }
         (Ok(session), _) => session,
+        (Err(Declined::NeedsRoute), _) => return exchange.responder.redirect_to_same_url(),
         (Err(_), Some(refusal)) if method == Method::Discover || era == Era::Unproven => {
             return refusal.relay(exchange);
         }
@@ -158,7 +165,10 @@ async fn bridge(
     match method {
         Method::Discover if is_trip_spent => return call.answer_discovery(),
         // A stream cannot come from a callout, so the client is asked to send the request again.
-        Method::Listen if is_trip_spent => return exchange.responder.redirect_to_same_url(),
+        _ if needs_route || (method == Method::Listen && is_trip_spent) => {
+            call.session.leave_for_next_request();
+            return exchange.responder.redirect_to_same_url();
+        }
         Method::Listen => {
             let asked = listen::filter_of(exchange, &request.message)?;
             let checked = exchange.gate(passage).check(Some(&request.message))?;
@@ -197,7 +207,7 @@ async fn without_session(
             Ok(Outcome::Passed)
         }
         // A client that probes takes a 5xx for a dead server, and would not fall back.
-        Declined::Refused(_) if is_trip_spent => {
+        Declined::Refused { .. } if is_trip_spent => {
             declined.ending(exchange).await.map_err(|stop| stop.with_status(400))
         }
         declined => declined.ending(exchange).await,

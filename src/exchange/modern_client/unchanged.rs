@@ -13,7 +13,7 @@ use crate::protocol::jsonrpc::{Message, Request, Response};
 use crate::protocol::meta::RESULT_TYPE;
 use crate::protocol::method::Method;
 use crate::protocol::revision::Revision;
-use crate::translate::handshake::Discovery;
+use crate::translate::handshake::{Discovery, lists_legacy_revision};
 
 /// A legacy server's refusal of a modern request. It is still held, and the client can be given it.
 pub struct Refusal {
@@ -23,6 +23,10 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    pub fn is_turned_away(&self) -> bool {
+        !self.response.may_be_json_rpc()
+    }
+
     pub fn relay(self, exchange: &Exchange) -> Ending {
         if self.response.is_event_stream() {
             exchange.responder.respond(200, String::from_utf8_lossy(&self.body.bytes).into_owned());
@@ -70,19 +74,21 @@ pub async fn try_as_modern(
     request: &Request<'_>,
     era: Era,
 ) -> Result<Option<Refusal>, Stop> {
-    if era == Era::Modern && !era::is_detected(exchange) {
-        exchange.forward(approved, Watch::Nothing);
-        return Ok(None);
-    }
     let (responder, upstream) = (&exchange.responder, exchange.upstream());
     exchange.forward(approved, Watch::Response);
     let mut response = exchange.response(None).await?;
-    if !response.may_be_json_rpc() || response.head.is_compressed() || !upstream.has_sent_response()
+    let (id, is_discovery) =
+        (request.id.map_or("null", Json::raw), request.method == Method::Discover);
+    // Some legacy servers let no method through that they do not know.
+    let is_turned_away = is_discovery
+        && era != Era::Modern
+        && matches!(response.status, 403 | 405 | 406 | 415 | 422 | 501);
+    if !(response.may_be_json_rpc() || is_turned_away)
+        || response.head.is_compressed()
+        || !upstream.has_sent_response()
     {
         return responder.release(Outcome::Passed).map(|_| None);
     }
-    let (id, is_discovery) =
-        (request.id.map_or("null", Json::raw), request.method == Method::Discover);
     let is_modern = |answer: &Response<'_>| match answer.outcome {
         Ok(result) if !is_discovery => result.get(RESULT_TYPE).is_some(),
         _ => {
@@ -123,8 +129,11 @@ pub async fn try_as_modern(
     };
     let is_legacy = match body.parse()?.message() {
         Some(Message::Response(answer)) if is_modern(&answer) => {
-            if era != Era::Modern && answer.outcome.is_ok() {
+            if let Ok(result) = answer.outcome {
                 era::report(exchange, Evidence::Discovered);
+                if lists_legacy_revision(result) {
+                    era::gauge::note_dual_era(exchange);
+                }
             }
             false
         }
@@ -132,6 +141,9 @@ pub async fn try_as_modern(
         _ => true,
     };
     let refusal = Refusal { response, body };
+    if is_legacy && era == Era::Modern && !era::is_detected(exchange) {
+        era::warn_not_modern(exchange);
+    }
     if is_legacy && (era != Era::Modern || era::was_rolled_back(exchange, &upstream).await?) {
         peers::admit(exchange);
         return Ok(Some(refusal));

@@ -1,6 +1,6 @@
 //! One request's use of a session with a legacy server.
 
-use super::caller::Caller;
+use super::caller::{Caller, Probed};
 use super::handshake::{self, Opener, OrDeclined};
 use crate::exchange::era::{self, Evidence};
 use crate::exchange::parts::ignore_requests;
@@ -20,6 +20,9 @@ use crate::state::upstream_sessions::{self, UpstreamEntry, UpstreamRecord};
 
 /// Each answer copies the client's headers, and one chunk can hold thousands of requests.
 const MAX_ANSWERS_AT_ONCE: usize = 64;
+
+/// A change goes to every worker.
+const MAX_CHANGE_BYTES: usize = 4096;
 
 pub struct UpstreamSession<'a> {
     pub caller: &'a Caller<'a>,
@@ -44,6 +47,8 @@ pub enum Kind {
 
 enum Claim {
     Found(Box<UpstreamRecord>),
+    /// It was opened for one request, and is out of the table now.
+    Taken(Box<UpstreamRecord>),
     WaitUntil(Millis),
     OpenForAll,
     OpenOwn,
@@ -61,6 +66,11 @@ fn claim(caller: &Caller<'_>, is_listener: bool, may_wait: bool) -> Claim {
     let (now, mut claim) = (caller.exchange.task.now(), Claim::OpenOwn);
     caller.update(&mut |entry| {
         claim = match entry {
+            Some(UpstreamEntry::Open(record)) if record.id.is_some() && !caller.may_share() => {
+                let taken = Claim::Taken(record.clone());
+                *entry = None;
+                taken
+            }
             // A session has room for one GET stream.
             Some(UpstreamEntry::Open(record))
                 if is_listener && record.has_listener && record.id.is_some() =>
@@ -117,10 +127,11 @@ impl<'a> UpstreamSession<'a> {
             }
         };
         caller.exchange.task.check_interruption()?;
-        if opened.is_ok() && caller.has_probed {
+        if opened.is_ok() && caller.probe != Probed::No {
+            let holds_for_all = session.is_new && caller.probe == Probed::Refused;
             era::report(
                 caller.exchange,
-                if session.is_new { Evidence::Initialized } else { Evidence::SessionReused },
+                if holds_for_all { Evidence::Initialized } else { Evidence::SessionReused },
             );
         }
         session.permit.resize(session.record.description_bytes())?;
@@ -137,6 +148,11 @@ impl<'a> UpstreamSession<'a> {
         if let Claim::Found(record) = claimed {
             self.record = *record;
             self.kind = Kind::Shared;
+            return Ok(Ok(()));
+        }
+        if let Claim::Taken(record) = claimed {
+            self.record = *record;
+            self.kind = Kind::Own;
             return Ok(Ok(()));
         }
         let is_for_all = matches!(claimed, Claim::OpenForAll);
@@ -179,6 +195,13 @@ impl<'a> UpstreamSession<'a> {
             task.runtime.store(),
             task.now() + task.limits().upstream_session_idle_ms,
         );
+    }
+
+    /// Puts a session that nothing has used into the table, for the client's next request to take.
+    pub fn leave_for_next_request(&mut self) {
+        if self.kind == Kind::Own && self.is_new {
+            self.adopt(self.record.clone(), true);
+        }
     }
 
     /// For a session that was opened only to see whether the server keeps any.
@@ -228,6 +251,10 @@ impl<'a> UpstreamSession<'a> {
         location.cookies = cookies::updated(&location.cookies, head);
         location.is_replicated = true;
         self.update(|stored| stored.location.clone_from(&self.record.location));
+        // A client that sent back a cookie which changes would count as a new caller each time.
+        if self.kind == Kind::Shared && self.record.id.is_some() {
+            self.caller.exchange.responder.withhold_cookies();
+        }
     }
 
     /// Edits the stored session, if it is still this one.
@@ -282,7 +309,7 @@ impl UpstreamSession<'_> {
         else {
             return Ok(RequestOutcome::Failed);
         };
-        if matches!(response.status, 400 | 404) {
+        if response.may_refuse_session() {
             let is_gone = quirks::is_session_gone(
                 self.record.id.is_some(),
                 response.status,
@@ -302,6 +329,21 @@ impl UpstreamSession<'_> {
         )
     }
 
+    /// After a failure that a lost session might explain: drops the session if a `ping` fails too.
+    pub async fn forget_if_broken(&mut self) -> Result<(), Stop> {
+        let exchange = self.caller.exchange;
+        let id = exchange.fresh_id();
+        let ping = self.callout(jsonrpc::request(Some(&id), Method::Ping, "{}"));
+        let Ok(mut response) = self.caller.upstream.call(ping).await? else { return Ok(()) };
+        let blames_session = response
+            .read_answer(&exchange.responder, &id, &mut ignore_requests, quirks::blames_session)
+            .await?;
+        if blames_session.unwrap_or(quirks::may_mean_lost_session(response.status)) {
+            self.forget();
+        }
+        Ok(())
+    }
+
     /// Whether some replica still knows the session. It is taken as replicated from now on.
     pub async fn is_on_another_replica(&mut self) -> Result<bool, Stop> {
         if let Some(location) = &mut self.record.location {
@@ -309,6 +351,24 @@ impl UpstreamSession<'_> {
         }
         self.update(|stored| stored.location.clone_from(&self.record.location));
         Ok(self.request(Method::Ping, "{}").await? != RequestOutcome::SessionGone)
+    }
+
+    /// Gives the caller's listens a notification of a change that has come on a call's stream.
+    pub fn announce_change(&self, notification: &Request<'_>) {
+        let text = match notification.method {
+            Method::ToolsChanged | Method::PromptsChanged | Method::ResourcesChanged => {
+                jsonrpc::request(None, notification.method, "{}")
+            }
+            // In a session of this request's own, the listens are other callers'.
+            Method::ResourceUpdated
+                if self.kind == Kind::Shared
+                    && notification.json.raw().len() <= MAX_CHANGE_BYTES =>
+            {
+                notification.json.raw().to_owned()
+            }
+            _ => return,
+        };
+        self.caller.exchange.task.publish(self.caller.key, Signal::Changed(text));
     }
 
     /// Answers a request from the server at once, since a modern client cannot be asked.

@@ -8,7 +8,6 @@ use super::upstream::Upstream;
 use crate::config::Limits;
 use crate::exchange::client_request::ClientRequest;
 use crate::exchange::policy::{Approved, Gate, Passage};
-use crate::exchange::quirks::OWN_ID_PREFIX;
 use crate::exchange::runtime::body::Body;
 use crate::exchange::runtime::event::StreamAction;
 use crate::exchange::runtime::inbox::{Inbox, Source};
@@ -65,7 +64,7 @@ impl Exchange {
 
     /// A JSON-RPC id for a request of the bridge's own.
     pub fn fresh_id(&self) -> String {
-        format!("{OWN_ID_PREFIX}{:016x}\"", self.platform().random_number())
+        self.task.runtime.next_request_id().to_string()
     }
 
     pub fn warn(&self, kind: &'static str, advice: &str) {

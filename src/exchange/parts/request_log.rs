@@ -16,6 +16,7 @@ pub struct RequestLog {
     task: Rc<TaskHandle>,
     revision: Cell<Option<Revision>>,
     method: Cell<&'static str>,
+    error_code: Cell<Option<i32>>,
     is_counted: Cell<bool>,
 }
 
@@ -25,12 +26,22 @@ impl RequestLog {
             task: Rc::clone(task),
             revision: Cell::new(revision),
             method: Cell::new("unknown"),
+            error_code: Cell::new(None),
             is_counted: Cell::new(false),
         }
     }
 
     pub fn set_revision(&self, revision: Revision) {
         self.revision.set(Some(revision));
+    }
+
+    pub fn revision(&self) -> Option<Revision> {
+        self.revision.get()
+    }
+
+    /// The code of the error that the client gets if the request ends now.
+    pub fn note_error(&self, code: Option<i32>) {
+        self.error_code.set(code);
     }
 
     pub fn set_method(&self, label: &'static str) {
@@ -42,6 +53,17 @@ impl RequestLog {
         if !self.is_counted.replace(true) {
             let (revision, method) = (self.revision.get(), self.method.get());
             self.task.count(|server| Stat::Requests { server, revision, method, outcome });
+            if self.is_filter_state_on() && outcome != Outcome::Passed {
+                self.log_outcome(outcome);
+            }
+        }
+    }
+
+    fn log_outcome(&self, outcome: Outcome) {
+        self.task
+            .act(StreamAction::SetFilterState("mcp_bridge.outcome", outcome.as_str().to_owned()));
+        if let (Some(code), Outcome::Failed | Outcome::Refused) = (self.error_code.get(), outcome) {
+            self.task.act(StreamAction::SetFilterState("mcp_bridge.error_code", code.to_string()));
         }
     }
 

@@ -16,7 +16,8 @@ use crate::exchange::runtime::task::TaskHandle;
 use crate::protocol::error::RpcError;
 use crate::protocol::http::{self, HeaderEdit, Headers};
 use crate::protocol::jsonrpc::{self, Message, Request};
-use crate::protocol::sse;
+use crate::protocol::revision::Feature;
+use crate::protocol::{cookies, sse};
 use crate::state::Address;
 use crate::state::session_id::AcceptedOrigin;
 
@@ -44,6 +45,8 @@ pub struct Responder {
     /// The HTTP+SSE stream that takes all messages in place of the response.
     sse_stream: Cell<Option<Address>>,
     server_head: RefCell<Rc<Headers>>,
+    /// The server's cookies belong to a session that the bridge keeps.
+    withholds_cookies: Cell<bool>,
     /// Events that wait for the next write.
     backlog: RefCell<(String, Permit)>,
 }
@@ -61,6 +64,7 @@ impl Responder {
             is_batch: Cell::new(false),
             sse_stream: Cell::new(None),
             server_head: RefCell::default(),
+            withholds_cookies: Cell::new(false),
             backlog: RefCell::new((String::new(), task.account.empty_permit(Resource::Bytes))),
         }
     }
@@ -93,6 +97,10 @@ impl Responder {
 
     pub fn use_sse_stream(&self, stream: Address) {
         self.sse_stream.set(Some(stream));
+    }
+
+    pub fn withhold_cookies(&self) {
+        self.withholds_cookies.set(true);
     }
 
     pub fn require_allowed_origin(&self) -> Result<(), Stop> {
@@ -139,6 +147,10 @@ impl Responder {
         self.server_head.replace(Rc::clone(head));
     }
 
+    pub fn edit_head(&self, edits: Vec<HeaderEdit>) {
+        self.task.act(StreamAction::EditResponseHead(edits));
+    }
+
     /// Lets a response pass of which nothing has been read.
     pub fn release(&self, outcome: Outcome) -> Ending {
         self.advance(Phase::Done, StreamAction::Release);
@@ -165,6 +177,7 @@ impl Responder {
             http::TRANSFER_ENCODING,
         ];
         edits.extend(stale.map(http::unset));
+        edits.extend(self.withholds_cookies.get().then(|| http::unset(cookies::SET_COOKIE)));
         edits.retain(|edit| self.server_head.borrow().differs(edit));
         edits
     }
@@ -303,7 +316,7 @@ impl Responder {
                 self.offer_cors_headers();
                 self.advance(
                     Phase::Done,
-                    StreamAction::Reply(LocalReply { status, headers, body }),
+                    StreamAction::Reply(LocalReply::uncached(status, headers, body)),
                 );
             }
             Phase::Streaming | Phase::AwaitingLastWrite => self.reset(),
@@ -342,6 +355,7 @@ impl Responder {
 
     /// Counts a refusal, and returns its JSON-RPC response.
     pub fn error_response(&self, refusal: &Refusal) -> String {
+        self.log.note_error(Some(refusal.error.code));
         match refusal.reason {
             Some(reason) => {
                 self.task.count_refusal(reason);
@@ -349,7 +363,12 @@ impl Responder {
             }
             None => self.log.record_outcome(Outcome::Failed),
         }
-        jsonrpc::error(Some(self.id.borrow().as_deref().unwrap_or("null")), &refusal.error)
+        let omits_id =
+            self.log.revision().is_some_and(|revision| revision.supports(Feature::ErrorsWithoutId));
+        jsonrpc::error(
+            self.id.borrow().as_deref().or((!omits_id).then_some("null")),
+            &refusal.error,
+        )
     }
 
     /// A stream ends only when the server has ended its own.

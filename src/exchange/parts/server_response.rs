@@ -10,7 +10,9 @@ use crate::exchange::runtime::inbox::{ArrivingResponse, Inbox, Source};
 use crate::exchange::runtime::stats::{Ending, Outcome};
 use crate::exchange::runtime::stop::Stop;
 use crate::exchange::runtime::task::TaskHandle;
+use crate::protocol::batch;
 use crate::protocol::http::{self, HeaderEdit, Headers};
+use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::{Message, Request, Response};
 use crate::protocol::sse::{Framer, Item};
 use crate::state::Millis;
@@ -31,6 +33,8 @@ pub struct ServerResponse {
     unread: Option<Body>,
     consumed: usize,
     is_whole_body_taken: bool,
+    /// The server did not end the stream after its response.
+    pub was_left_open: bool,
     /// Why it held no JSON-RPC response.
     problem: Cow<'static, str>,
 }
@@ -89,6 +93,7 @@ impl ServerResponse {
             unread: body,
             consumed: 0,
             is_whole_body_taken: false,
+            was_left_open: false,
             problem: "it ended before its response".into(),
             head: Rc::new(head),
         })
@@ -102,6 +107,10 @@ impl ServerResponse {
         self.framer.is_some()
     }
 
+    pub fn last_event_id(&self) -> Option<&str> {
+        self.framer.as_ref()?.last_event_id()
+    }
+
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
     }
@@ -109,6 +118,11 @@ impl ServerResponse {
     /// Whether the status is one under which a server sends JSON-RPC.
     pub fn may_be_json_rpc(&self) -> bool {
         self.is_success() || matches!(self.status, 400 | 404 | 500)
+    }
+
+    /// Whether the status is one with which a server refuses a session that it does not know.
+    pub fn may_refuse_session(&self) -> bool {
+        matches!(self.status, 400 | 404 | 410)
     }
 
     /// Whether something refused the request for where it went or what it lacked, and did not run it.
@@ -193,16 +207,15 @@ impl ServerResponse {
     ) -> Result<Option<T>, Stop> {
         while let Some(body) = self.next_message(responder).await? {
             let parsed = body.parse()?;
-            match parsed.root().map(Message::parse) {
-                Ok(Ok(Message::Request(request))) => on_request(&request)?,
-                Ok(Ok(Message::Response(response))) if response.answers(id) => {
-                    let answer = on_response(&response);
-                    // The body's permit stands for its translation during the wait.
-                    self.wait_for_end(responder).await?;
-                    return Ok(Some(answer));
+            match parsed.root() {
+                Ok(root) => {
+                    if let Some(response) = self.find_response(root, id, on_request)? {
+                        let answer = on_response(&response);
+                        // The body's permit stands for its translation during the wait.
+                        self.wait_for_end(responder).await?;
+                        return Ok(Some(answer));
+                    }
                 }
-                Ok(Ok(Message::Response(_))) => self.problem = "it answers another request".into(),
-                Ok(Err(invalid)) => self.problem = invalid.message.into(),
                 Err(_) if self.head.is_compressed() => {
                     self.problem =
                         "it has a content-encoding, though identity was asked for".into();
@@ -216,6 +229,27 @@ impl ServerResponse {
             }
         }
         Ok(None)
+    }
+
+    /// Reads one message or, from a 2025-03-26 server, an array of them. Returns the response to `id`.
+    fn find_response<'a>(
+        &mut self,
+        root: Json<'a>,
+        id: &str,
+        on_request: &mut dyn FnMut(&Request<'_>) -> Result<(), Stop>,
+    ) -> Result<Option<Response<'a>>, Stop> {
+        let mut found = None;
+        for item in batch::items(root).take(batch::MAX_SERVER_MESSAGES) {
+            match Message::parse(item) {
+                Ok(Message::Request(request)) => on_request(&request)?,
+                Ok(Message::Response(response)) if response.answers(id) => {
+                    found = found.or(Some(response))
+                }
+                Ok(Message::Response(_)) => self.problem = "it answers another request".into(),
+                Err(invalid) => self.problem = invalid.message.into(),
+            }
+        }
+        Ok(found)
     }
 
     /// What has been queued for the client goes out whenever the server pauses.
@@ -238,14 +272,12 @@ impl ServerResponse {
     }
 
     /// Waiting for the end keeps the connection to the server usable.
-    async fn wait_for_end(&self, responder: &Responder) -> Result<(), Stop> {
+    async fn wait_for_end(&mut self, responder: &Responder) -> Result<(), Stop> {
         if self.is_on_own_route() && self.is_event_stream() && responder.phase() == Phase::Held {
             let deadline = self.task.now() + END_OF_STREAM_WAIT;
-            self.task
-                .wait(Some(deadline), |inbox| {
-                    inbox.response(Source::OwnRoute).has_ended.then_some(())
-                })
-                .await?;
+            let has_ended =
+                |inbox: &mut Inbox| inbox.response(Source::OwnRoute).has_ended.then_some(());
+            self.was_left_open = self.task.wait(Some(deadline), has_ended).await?.is_none();
         }
         Ok(())
     }

@@ -76,7 +76,7 @@ impl Upstream {
         for _ in 1..callout.attempts {
             let _copy = self.task.account.reserve(callout.body.len())?;
             let mut response = match self.call_once(callout.clone()).await? {
-                Ok(response) if matches!(response.status, 400 | 404) => response,
+                Ok(response) if response.may_refuse_session() => response,
                 other => return Ok(other),
             };
             let refusal = response.whole_body().await?;

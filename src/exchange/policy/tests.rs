@@ -246,7 +246,8 @@ fn a_translated_request_is_labelled_as_json_unless_it_could_be_a_forged_form() {
 fn an_http_sse_request_goes_to_the_servers_own_path() {
     for sent in [":method: GET | :path: /sse?k=v", ":path: /mcp?k=v&mcp_bridge_stream=s"] {
         let gate = gate(LegacyToModern, false, sent);
-        let headers = forwarded(gate, gate.own_message(Method::Discover, String::new()));
+        let headers =
+            forwarded(gate, gate.own_message(Method::Discover.as_str(), None, String::new()));
         assert_eq!(headers.text(http::PATH).as_deref(), Some("/mcp?k=v"), "{sent}");
     }
 }
@@ -254,7 +255,7 @@ fn an_http_sse_request_goes_to_the_servers_own_path() {
 #[test]
 fn a_message_of_the_bridges_own_has_only_its_method() {
     let gate = gate(LegacyToModern, false, CANONICAL);
-    let (edits, body) = gate.own_message(Method::Discover, "{}".into()).into_parts();
+    let (edits, body) = gate.own_message(Method::Discover.as_str(), None, "{}".into()).into_parts();
     assert_eq!(outcome(gate, Ok(Checked(edits))), "mcp-method: server/discover");
     assert_eq!(body.as_deref(), Some(&b"{}"[..]));
 }

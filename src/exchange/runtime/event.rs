@@ -71,6 +71,7 @@ pub enum StreamAction {
     Reply(LocalReply),
     /// Headers for a response that does not pass the earlier filters, which would have added them.
     AddToLocalReplies(Headers),
+    EditResponseHead(Vec<HeaderEdit>),
     /// Lets the response pass untouched.
     Release,
     /// The same, but its chunks still come as events.
@@ -102,10 +103,18 @@ pub struct LocalReply {
 }
 
 impl LocalReply {
+    /// No cache may keep it, unless it is a server's own response that says otherwise.
+    pub fn uncached(status: u16, mut headers: Headers, body: Vec<u8>) -> Self {
+        if !headers.has(http::CACHE_CONTROL) {
+            headers.add(http::CACHE_CONTROL, "no-store");
+        }
+        Self { status, headers, body }
+    }
+
     /// For a request that no exchange can serve, because of how the filter is installed.
     pub fn internal_error(fix: &str) -> Self {
         let body = jsonrpc::error(Some("null"), &RpcError::internal(fix)).into_bytes();
-        Self { status: 500, headers: Headers::default().with(http::CONTENT_TYPE, http::JSON), body }
+        Self::uncached(500, Headers::default().with(http::CONTENT_TYPE, http::JSON), body)
     }
 }
 
@@ -213,6 +222,8 @@ pub enum Signal {
     RideBroken {
         from: Address,
     },
+    /// To a listen: a notification of a change that a legacy server has sent on a call's stream.
+    Changed(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -238,7 +249,7 @@ impl Signal {
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Listening(uris) => uris.iter().map(String::len).sum(),
-            Self::Push { events, .. } => events.len(),
+            Self::Push { events: text, .. } | Self::Changed(text) => text.len(),
             Self::Ride { headers, body, .. } => headers.bytes() + body.len(),
             Self::Answer { message, credentials, .. }
             | Self::Offer { message, credentials, .. } => {

@@ -212,7 +212,7 @@ impl Inbox {
     fn file_signal(&mut self, signal: Signal) -> Result<bool, Stop> {
         match signal {
             Signal::Cancel(id) if self.cancellable_as == Some(id) => return Err(Stop::Cancelled),
-            Signal::SessionEnded => return Err(Stop::unknown_session()),
+            Signal::SessionEnded => return Err(Stop::session_ended()),
             Signal::Revoked(resource) => return Err(budget::exhausted(resource)),
             Signal::RideHead { from, head, end } if self.carrier == Some(from) => {
                 self.ridden_response = ArrivingResponse::begin(&self.account, head, end);

@@ -8,6 +8,7 @@ pub trait Platform: Store {
     fn random(&self) -> [u8; 16];
     fn warn(&self, message: &str);
     fn count(&self, stat: Stat, change: i64);
+    fn set_gauge(&self, stat: Stat, value: u64);
 
     /// These are about the request that the current event belongs to, while its stream is open. A
     /// change of its headers may choose another route.

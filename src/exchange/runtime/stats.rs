@@ -4,17 +4,46 @@ use std::rc::Rc;
 
 use super::stop::Stop;
 use crate::protocol::revision::Revision;
+use crate::state::peers::ShownEra;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Stat {
-    Requests { server: Rc<str>, revision: Option<Revision>, method: &'static str, outcome: Outcome },
-    SessionsOpened { server: Rc<str>, revision: Revision },
-    UpstreamSessionsOpened { server: Rc<str> },
-    Probes { server: Rc<str>, outcome: &'static str },
-    Refusals { server: Rc<str>, reason: &'static str },
-    Losses { server: Rc<str>, loss: Loss },
-    Evictions { table: &'static str },
+    Requests {
+        server: Rc<str>,
+        revision: Option<Revision>,
+        method: &'static str,
+        outcome: Outcome,
+    },
+    SessionsOpened {
+        server: Rc<str>,
+        revision: Revision,
+    },
+    UpstreamSessionsOpened {
+        server: Rc<str>,
+    },
+    Probes {
+        server: Rc<str>,
+        outcome: &'static str,
+    },
+    Refusals {
+        server: Rc<str>,
+        reason: &'static str,
+    },
+    Losses {
+        server: Rc<str>,
+        loss: Loss,
+    },
+    Evictions {
+        table: &'static str,
+    },
     Gauge(&'static str),
+    /// One for the era that the server has, and zero for the others.
+    Era {
+        server: Rc<str>,
+        era: ShownEra,
+    },
+    /// Always one.
+    Build,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,7 +84,7 @@ impl Outcome {
         if succeeded { Self::Bridged } else { Self::Failed }
     }
 
-    fn as_str(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Bridged => "bridged",
             Self::Failed => "failed",
@@ -68,7 +97,7 @@ impl Outcome {
 
 impl Stat {
     pub fn is_gauge(&self) -> bool {
-        matches!(self, Self::Gauge(_))
+        matches!(self, Self::Gauge(_) | Self::Era { .. } | Self::Build)
     }
 
     /// Labels are `.label.value` pairs, which a `stats_tags` rule turns into tags.
@@ -96,6 +125,8 @@ impl Stat {
             Self::Losses { server, loss } => &["losses.server", server, "reason", loss.as_str()],
             Self::Evictions { table } => &["evictions.table", table],
             Self::Gauge(name) => &[name],
+            Self::Era { server, era } => &["era.server", server, "era", era.as_str()],
+            Self::Build => &["build.version", &env!("CARGO_PKG_VERSION").replace('.', "_")],
         };
         ["mcp_bridge.", &parts.join(".").replace('/', "_")].concat()
     }

@@ -16,7 +16,7 @@ pub enum Stop {
 pub struct Refusal {
     pub status: u16,
     pub error: RpcError,
-    /// The label in the stats. `None` where the fault is the server's.
+    /// The label in the stats. `None` where the bridge has refused nothing.
     pub reason: Option<&'static str>,
 }
 
@@ -54,6 +54,12 @@ impl Stop {
             "unknown_session",
             RpcError::invalid_request("Session not found: send initialize to start a new one"),
         )
+    }
+
+    /// For a request that was under way when its session ended. That is no refusal.
+    pub fn session_ended() -> Self {
+        let error = RpcError::invalid_request("Session not found: it has just ended");
+        Self::Refused(Box::new(Refusal { status: 404, error, reason: None }))
     }
 
     pub fn status(&self) -> Option<u16> {

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::budget::Budget;
@@ -10,7 +11,8 @@ use super::pace::Pace;
 use super::platform::Platform;
 use super::stats::{Loss, Stat};
 use crate::config::Config;
-use crate::state::{Millis, Store};
+use crate::state::peers::ShownEra;
+use crate::state::{Millis, Store, request_ids};
 
 /// Clients can cause most warnings, so each kind is logged at most this often.
 const WARNING_INTERVAL: Millis = 10_000;
@@ -22,6 +24,7 @@ pub struct Runtime {
     /// What has been pushed into all streams of late.
     pub pushes: RefCell<Pace>,
     quiet_until: RefCell<BTreeMap<&'static str, Millis>>,
+    unused_request_ids: RefCell<Range<u32>>,
 }
 
 impl Runtime {
@@ -30,6 +33,7 @@ impl Runtime {
             budget: Budget::new(config.limits.clone(), Rc::clone(&platform)),
             pushes: RefCell::new(Pace::new(config.limits.max_pushed_bytes)),
             quiet_until: RefCell::default(),
+            unused_request_ids: RefCell::default(),
             config,
             platform,
         })
@@ -37,6 +41,21 @@ impl Runtime {
 
     pub fn store(&self) -> &dyn Store {
         &*self.platform
+    }
+
+    pub fn next_request_id(&self) -> u32 {
+        let unused = &mut *self.unused_request_ids.borrow_mut();
+        if Range::is_empty(unused) {
+            *unused = request_ids::take_block(self.store());
+        }
+        unused.next().unwrap_or_default()
+    }
+
+    pub fn show_era(&self, server: &Rc<str>, shown: ShownEra) {
+        for era in ShownEra::ALL {
+            self.platform
+                .set_gauge(Stat::Era { server: Rc::clone(server), era }, u64::from(era == shown));
+        }
     }
 
     /// Counts a loss, and tells the operator what would avoid it.

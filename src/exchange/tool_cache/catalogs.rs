@@ -1,4 +1,4 @@
-//! The stored tool lists: a public one under its server's key, a private one under its caller's.
+//! The stored tool lists: a public one under its URL's key, a private one under its caller's.
 
 use crate::exchange::parts::Exchange;
 use crate::protocol::error::excerpt;
@@ -59,14 +59,14 @@ pub fn store(exchange: &Exchange, is_public: bool, edit: impl FnMut(&mut Option<
     }
     task.update(
         CAPACITY,
-        if is_public { request.server_key() } else { request.caller_key() },
+        if is_public { request.public_key() } else { request.caller_key() },
         edit,
     );
 }
 
 /// The lists that serve this caller, in the order in which they are asked.
 pub fn keys(exchange: &Exchange) -> [Key; 2] {
-    [exchange.request.caller_key(), exchange.request.server_key()]
+    [exchange.request.caller_key(), exchange.request.public_key()]
 }
 
 /// Makes a later call fetch this caller's list again, as soon as the rate of fetches allows.

@@ -1,16 +1,29 @@
 //! Fetching a tool list by callout, page by page.
 
+use std::collections::BTreeSet;
+
 use super::catalogs::{self, Page};
 use crate::exchange::parts::{Exchange, Upstream, ignore_requests};
 use crate::exchange::runtime::event::{Callout, Resource};
 use crate::exchange::runtime::stop::Stop;
 use crate::protocol::json::Pieces;
 use crate::protocol::jsonrpc::Response;
+use crate::state::Key;
 use crate::state::tools::Catalog;
 use crate::translate::tools::{self, ToolFacts};
 
 /// Makes the request for one page, from its id and its parameters.
 pub type PageRequest<'a> = &'a dyn Fn(&Upstream, &str, Pieces) -> Callout;
+
+/// The cursors of one list that have been followed. Some servers end a list by repeating one.
+#[derive(Default)]
+pub struct Cursors(BTreeSet<Key>);
+
+impl Cursors {
+    pub fn is_new(&mut self, cursor: &str) -> bool {
+        self.0.insert(Key::of(&[cursor.as_bytes()]))
+    }
+}
 
 pub struct Fetched {
     pub facts: ToolFacts,
@@ -31,6 +44,7 @@ pub async fn fetch(
     let mut catalog = Catalog::new(&[], true, task.now());
     let mut permit = task.account.empty_permit(Resource::Bytes);
     let (mut found, mut is_public, mut params) = (None, true, Pieces::default());
+    let mut followed = Cursors::default();
     for _ in 0..exchange.limits().max_tool_pages {
         let id = exchange.fresh_id();
         let timeout = deadline.saturating_sub(task.now());
@@ -48,7 +62,7 @@ pub async fn fetch(
         found = found.or_else(|| {
             page.tools.into_iter().find(|(name, _)| name == tool).map(|(_, facts)| facts)
         });
-        let Some(cursor) = page.next_cursor else {
+        let Some(cursor) = page.next_cursor.filter(|cursor| followed.is_new(cursor)) else {
             let facts = found.unwrap_or_default();
             // Last, so that it stays if the list is too large to keep whole.
             catalog.merge(&[(tool.to_owned(), facts.clone())]);

@@ -6,7 +6,7 @@ mod fetch;
 mod single_flight;
 
 pub use catalogs::{learn, mark_stale};
-pub use fetch::PageRequest;
+pub use fetch::{Cursors, PageRequest};
 pub use single_flight::was_list_refused;
 
 use self::single_flight::Need;

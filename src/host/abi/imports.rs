@@ -16,6 +16,7 @@ unsafe extern "C" {
     fn proxy_log(level: u32, message: In, size: usize) -> u32;
     fn proxy_define_metric(kind: u32, name: In, size: usize, metric: *mut u32) -> u32;
     safe fn proxy_increment_metric(metric: u32, change: i64) -> u32;
+    safe fn proxy_record_metric(metric: u32, value: u64) -> u32;
     safe fn proxy_set_tick_period_milliseconds(period: u32) -> u32;
     safe fn proxy_done() -> u32;
     safe fn proxy_set_effective_context(context: u32) -> u32;
@@ -161,6 +162,10 @@ impl Host for Envoy {
 
     fn increment_metric(&self, metric: u32, change: i64) {
         proxy_increment_metric(metric, change);
+    }
+
+    fn record_metric(&self, metric: u32, value: u64) {
+        proxy_record_metric(metric, value);
     }
 
     fn set_tick_period(&self, period: Millis) {

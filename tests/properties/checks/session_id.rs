@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use mcp_bridge::protocol::json::{Document, Json, Pieces};
-use mcp_bridge::protocol::listen::Offers;
+use mcp_bridge::protocol::listen::{Lists, Offers};
 use mcp_bridge::protocol::method::Method;
 use mcp_bridge::protocol::revision::Revision;
 use mcp_bridge::state::Key;
@@ -25,9 +25,9 @@ pub fn holds_any_declaration(
     let revision = dice.pick(&Revision::LEGACY);
     let negotiated = Negotiated {
         revision,
-        offers: Offers { lists: [true; 3], updates: dice.one_in(2) },
+        offers: Offers { lists: Lists::ALL, updates: dice.one_in(2) },
         origin: Some(AcceptedOrigin { digest: [0xff; 8], with_credentials: true }),
-        client: Declaration::new(client_info, capabilities, revision, DECLARATION_BYTES),
+        client: Declaration::new(client_info, capabilities, DECLARATION_BYTES),
     };
     assert!(negotiated.is_well_formed(), "{negotiated:?}");
     let id = SessionId { random: Key::of(&[dice.bytes(1)]).0, negotiated };
@@ -58,7 +58,7 @@ pub fn forgery_stays_in_the_envelope(content: &[u8]) -> bool {
     let Some(SessionId { negotiated, .. }) = id.filter(|id| id.negotiated.is_well_formed()) else {
         return false;
     };
-    assert_ne!(negotiated.revision, Revision::MODERN);
+    assert!(!negotiated.revision.is_modern());
     for with_inputs in [false, true] {
         let envelope = Envelope::new(&negotiated.client, with_inputs, None);
         let request = envelope.request("1", Method::ListTools, Pieces::default());

@@ -9,7 +9,10 @@ import { StreamableHTTPServerTransport } from 'sdk-1.32.3/server/streamableHttp.
 import { CallToolRequestSchema, ListToolsRequestSchema } from 'sdk-1.32.3/types.js';
 import { serve } from './lifecycle.mjs';
 
-const { values: flags, positionals } = parseArgs({ allowPositionals: true, options: { era: { type: 'string' } } });
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { era: { type: 'string' }, path: { type: 'string' } },
+});
 
 const identity = { name: 'recording-ts', version: '1.0.0' };
 const inputSchema = {
@@ -88,5 +91,6 @@ const listeners = {
 const app = express().set('env', 'test');
 app.post('/take-runs', (_, response) => response.json(runs.splice(0)));
 app.post('/add-tool/:name', ({ params }, response) => response.json([...tools.add(params.name)]));
+if (flags.path) app.use(({ path }, response, next) => (path === flags.path ? next() : response.sendStatus(404)));
 app.use(refuseMalformedToken, ...listeners[flags.era]());
 serve(positionals[0], app);

@@ -1,0 +1,111 @@
+//! What `check` and `run` say about a server. It describes `"translate": "when_needed"`.
+
+use serde_json::Value;
+
+use crate::server::{Era, Server};
+use crate::upstream::Upstream;
+
+const PASSED: &str = "Passed through. They gain and lose nothing.";
+
+const LOSSES_OF_MODERN_CLIENTS: &str = "\
+The server cannot ask them for sampling, elicitation or roots, and
+subscriptions/listen is acknowledged only at the server's first keep-alive.";
+
+const ANONYMOUS_SESSIONS: &str = "\
+One that sends no credential of its own gets a new session for each request,
+so no state carries over. \"anonymous_sessions\": \"shared\" gives them one session.";
+
+pub const PINNED_CLIENT_REMEDY: &str = "\
+A pinned client that probes with server/discover, as the TypeScript SDK's does,
+is shut out: it gets the server's refusal and cannot fall back. To bridge it,
+put its clientInfo name in MODERN_ONLY_CLIENTS (the setting modern_only_clients).";
+
+pub fn summary(upstream: &Upstream, server: &Server) -> String {
+    let kind = match (server.era, server.keeps_sessions) {
+        (Era::ModernOnly, _) => "a modern-only server",
+        (Era::Dual, true) => "a dual-era server that keeps sessions",
+        (Era::Dual, false) => "a dual-era server with no sessions",
+        (Era::Legacy, true) => "a legacy server that keeps sessions",
+        (Era::Legacy, false) => "a legacy server with no sessions",
+    };
+    format!("{upstream} is {kind}.")
+}
+
+pub fn full(upstream: &Upstream, server: &Server, settings: &Value) -> String {
+    let identity = ["name", "version"].into_iter().filter_map(|key| server.info[key].as_str());
+    let facts = [
+        ("Name", identity.collect::<Vec<_>>().join(" ")),
+        ("Revisions", Vec::from_iter(server.revisions.iter().cloned()).join(", ")),
+        ("Capabilities", capabilities(&server.capabilities).join(", ")),
+    ];
+    let mut text = format!("{}\n", summary(upstream, server));
+    for (label, value) in facts {
+        let value =
+            if value.is_empty() { "none stated".into() } else { upstream.printable(&value) };
+        text += &format!("  {label:<14}{value}\n");
+    }
+    let sections = [
+        ("Legacy clients, which send initialize", legacy_clients(server).to_owned()),
+        ("Dual-era clients, which probe and can fall back", dual_era_clients(server)),
+        ("Modern-only clients, and those pinned to a modern revision", modern_clients(server)),
+        (
+            "Settings, which `run` uses; leave out callout if no route rewrites",
+            format!("{settings:#}"),
+        ),
+    ];
+    for (heading, body) in sections {
+        text += &format!("\n{heading}\n  {}\n", body.replace('\n', "\n  "));
+    }
+    text
+}
+
+/// Each capability, with its flags that are on and its parts.
+fn capabilities(all: &Value) -> Vec<String> {
+    let describe = |(name, settings): (&String, &Value)| {
+        let parts = settings.as_object().into_iter().flatten();
+        let parts: Vec<_> =
+            parts.filter(|(_, value)| **value != false).map(|(key, _)| &**key).collect();
+        if parts.is_empty() { name.clone() } else { format!("{name} ({})", parts.join(", ")) }
+    };
+    all.as_object().into_iter().flatten().map(describe).collect()
+}
+
+fn legacy_clients(server: &Server) -> &'static str {
+    match (server.era, server.keeps_sessions) {
+        (Era::ModernOnly, _) => {
+            "Bridged. They gain the server, which refuses them directly, with its\n\
+             elicitation, sampling, roots and change notifications, but not its tasks."
+        }
+        (Era::Dual, false) => {
+            "Bridged. They gain elicitation, sampling, roots and change notifications,\n\
+             which need a session that the server does not give them. They get no tasks."
+        }
+        (Era::Dual, true) | (Era::Legacy, _) => PASSED,
+    }
+}
+
+fn dual_era_clients(server: &Server) -> String {
+    match (server.era, server.keeps_sessions) {
+        (Era::Legacy, true) => {
+            format!("{PASSED}\nThey fall back to initialize, as they do directly.")
+        }
+        (Era::Legacy, false) => {
+            format!("Bridged, where directly they would fall back.\n{LOSSES_OF_MODERN_CLIENTS}")
+        }
+        (Era::Dual | Era::ModernOnly, _) => PASSED.to_owned(),
+    }
+}
+
+fn modern_clients(server: &Server) -> String {
+    if server.era != Era::Legacy {
+        return PASSED.to_owned();
+    }
+    let mut parts = vec![
+        "Bridged. They gain the server, which refuses them directly.",
+        LOSSES_OF_MODERN_CLIENTS,
+    ];
+    if server.refuses_probes() {
+        parts.extend([ANONYMOUS_SESSIONS, PINNED_CLIENT_REMEDY]);
+    }
+    parts.join("\n")
+}

@@ -1,0 +1,137 @@
+//! Runs the command: to its end, or as a gateway that lives as long as its handle.
+
+use std::io::Write;
+use std::net::TcpStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::{env, fs};
+
+use support::{Client, Request, free_port, repository_root, wait_until};
+use tempfile::NamedTempFile;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_mcp-bridge");
+
+/// A program in the repository's root, which none of the caller's own options reach.
+pub fn isolated(program: &str) -> Command {
+    let envoy = env::var_os("ENVOY")
+        .unwrap_or_else(|| repository_root().join(".tools/envoy/1.40.2/envoy").into());
+    let mut command = Command::new(program);
+    command.current_dir(repository_root()).env_clear().env("ENVOY", envoy);
+    command.env("PATH", env::var_os("PATH").unwrap());
+    command
+}
+
+pub fn mcp_bridge(subcommand: &str, argument: &str) -> Command {
+    let mut command = isolated(BINARY);
+    command.args([subcommand, argument]);
+    command
+}
+
+/// The standard output of a command that must succeed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// What a command that must fail says.
+#[track_caller]
+pub fn failure_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(!output.status.success() && output.stdout.is_empty(), "{output:?}");
+    String::from_utf8(output.stderr).unwrap().trim_end().to_owned()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+pub fn file_with(text: &str) -> NamedTempFile {
+    let mut file = NamedTempFile::new().unwrap();
+    file.write_all(text.as_bytes()).unwrap();
+    file
+}
+
+/// Ends the process group once its pipe closes, so that not even a killed run leaves an Envoy behind.
+const WATCHDOG: &str = "trap '' INT TERM; read -r _; kill -9 -$0";
+
+pub struct Gateway {
+    pub port: u16,
+    admin_port: u16,
+    process: Child,
+    watchdog: Child,
+    log: NamedTempFile,
+}
+
+impl Gateway {
+    /// Gives the command free ports, and waits until it serves.
+    #[track_caller]
+    pub fn start(command: &mut Command) -> Self {
+        let (port, admin_port) = (free_port(), free_port());
+        command.env("LISTEN", format!("127.0.0.1:{port}"));
+        Self::start_on(command.env("ADMIN", format!("127.0.0.1:{admin_port}")), port, admin_port)
+    }
+
+    #[track_caller]
+    pub fn start_on(command: &mut Command, port: u16, admin_port: u16) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let sink = || fs::File::options().append(true).open(&log).unwrap();
+        command.process_group(0).stdin(Stdio::null()).stdout(sink()).stderr(sink());
+        let process = command.spawn().unwrap();
+        let watchdog = Command::new("sh")
+            .args(["-c", WATCHDOG, &process.id().to_string()])
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut gateway = Self { port, admin_port, process, watchdog, log };
+        wait_until("the gateway to start", || {
+            assert_eq!(gateway.process.try_wait().unwrap(), None, "the gateway ended");
+            gateway.is_ready()
+        });
+        gateway
+    }
+
+    fn is_ready(&self) -> bool {
+        let url = format!("http://127.0.0.1:{}/ready", self.admin_port);
+        // The admin port is asked second, because the command binds it for a moment before Envoy does.
+        TcpStream::connect(("127.0.0.1", self.port)).is_ok()
+            && ureq::get(url).config().proxy(None).build().call().is_ok()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}/mcp", self.port)
+    }
+
+    pub fn client(&self) -> Client {
+        Client::new(self.port)
+    }
+
+    /// All that the command and Envoy have written, the access log included.
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    /// What a process list shows.
+    pub fn arguments(&self) -> String {
+        fs::read_to_string(format!("/proc/{}/cmdline", self.process.id())).unwrap()
+    }
+
+    pub fn admin(&self, method: &str, path: &str) -> String {
+        let response = Request::new(self.admin_port, method, path).body("").send();
+        assert_eq!(response.status, 200, "{response:?}");
+        response.text()
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- The gateway wrote:\n{}", self.log());
+        }
+        // Waiting closes the watchdog's pipe.
+        let _ = self.watchdog.wait();
+        let _ = self.process.wait();
+    }
+}

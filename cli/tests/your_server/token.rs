@@ -1,0 +1,73 @@
+//! The token that the gateway adds.
+
+use std::collections::HashSet;
+
+use serde_json::json;
+use support::{Call, LegacyServer, ModernServer, Upstream, rpc, wait_until};
+
+use crate::command::{Gateway, assert_has, file_with, mcp_bridge, output_of};
+use crate::servers::url_of;
+
+/// With characters that mean something to Envoy's formatter and to YAML.
+const TOKEN: &str = "s3cret%PATH%\"x";
+const RECOGNIZABLE_PART: &str = "s3cret";
+
+fn answer(call: Call) {
+    call.complete(rpc::text_result("done"));
+}
+
+#[test]
+fn it_reaches_the_server_on_every_request_and_shows_nowhere_else() {
+    let upstream = Upstream::start(ModernServer::new().on("tools/call", answer).handler());
+    let url = url_of(&upstream, "/api/v1");
+    let gateway = Gateway::start(mcp_bridge("run", &url).env("UPSTREAM_TOKEN", TOKEN));
+    gateway.admin("POST", "/logging?level=trace");
+
+    let client = gateway.client().with_header("authorization", "Bearer own");
+    client.session("2025-11-25").call_tool("any", json!({})).result();
+
+    assert_eq!(upstream.received("tools/list").len(), 1, "the callout for the tool's headers");
+    for request in upstream.requests() {
+        assert_eq!(request.header("authorization"), Some(&*format!("Bearer {TOKEN}")));
+        assert_eq!(request.path, "/api/v1");
+    }
+    wait_until("the access log", || gateway.log().contains("\"tool\":\"any\""));
+    let places = [
+        ("the arguments", gateway.arguments()),
+        ("the log", gateway.log()),
+        ("config_dump", gateway.admin("GET", "/config_dump")),
+        ("server_info", gateway.admin("GET", "/server_info")),
+        ("the config", output_of(mcp_bridge("config", &url).env("UPSTREAM_TOKEN", TOKEN))),
+        ("the report", output_of(mcp_bridge("check", &url).env("UPSTREAM_TOKEN", TOKEN))),
+        ("the help", output_of(mcp_bridge("run", "--help").env("UPSTREAM_TOKEN", TOKEN))),
+    ];
+    for (place, text) in places {
+        let leak = text.lines().find(|line| line.contains(RECOGNIZABLE_PART));
+        assert_eq!(leak, None, "in {place}");
+    }
+    assert_has(&gateway.arguments(), "--config-yaml");
+}
+
+#[test]
+fn it_does_not_merge_anonymous_callers() {
+    let upstream = Upstream::start(LegacyServer::new().on("tools/call", answer).handler());
+    let file = file_with(&format!("{TOKEN}\n"));
+    let mut command = mcp_bridge("run", &url_of(&upstream, "/"));
+    command.env("UPSTREAM_TOKEN_FILE", file.path()).env("UPSTREAM_TOKEN_HEADER", "X-API-Key");
+    let gateway = Gateway::start(&mut command);
+    upstream.take_requests();
+
+    for id in 0..2 {
+        gateway.client().post_modern(rpc::tool_call(id, "any", json!({}))).send().result();
+    }
+
+    let calls = upstream.received("tools/call");
+    let sessions: HashSet<_> =
+        calls.iter().filter_map(|call| call.header("mcp-session-id")).collect();
+    assert_eq!(sessions.len(), 2);
+    wait_until("both sessions to end", || upstream.received("DELETE").len() >= 2);
+    for request in upstream.requests() {
+        assert_eq!(request.header("x-api-key"), Some(TOKEN), "{}", request.kind());
+        assert_eq!(request.header("authorization"), None);
+    }
+}

@@ -19,7 +19,7 @@ use crate::protocol::revision::{self, Revision};
 use crate::state::Address;
 
 /// What an exchange takes besides its head and its bodies: its flow's state, and its task.
-const EXCHANGE_BYTES: usize = 6 * 1024;
+const EXCHANGE_BYTES: usize = 11 * 1024;
 
 /// The exchange for a request, or `None` if the request is none of the bridge's business.
 pub fn start(

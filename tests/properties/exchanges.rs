@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use crate::checks::simulator::parked::{Kind, Parked};
 use crate::checks::simulator::{ends_cleanly_in_any_order, transcript};
 use crate::generate::{choices, for_all};
 
@@ -31,12 +32,25 @@ fn any_order_of_events_ends_cleanly() {
         "reason.max_input_rounds",
         "reason.max_streams",
         "reason.unknown_call",
+        "reason.buffer_limit",
+        "request_payload_too_large",
+        "response_payload_too_large",
+        "re-entry",
+        "shutdown put off",
+        "trap",
         "endpoint",
         "question",
         "resumption point",
     ] {
         assert!(reached.iter().any(|name| name.ends_with(wanted)), "{wanted} in {reached:#?}");
     }
+}
+
+#[test]
+fn the_last_event_of_a_stream_that_has_been_pushed_into_is_delivered() {
+    let event = "data: {\"jsonrpc\":\"2.0\",\"method\":\"notifications/tools/list_changed\"}\n\n";
+    let received = Parked::new(Kind::GetStream, 1).end_stream_with(event);
+    assert!(received.contains("notifications/tools/list_changed"), "{received}");
 }
 
 #[test]

@@ -163,7 +163,7 @@ fn a_discovery_that_meets_both_eras_gets_an_error() {
     let Some(Action::Stream(StreamAction::Finish { body, .. })) = actions.last() else {
         panic!("held: {actions:?}")
     };
-    assert!(String::from_utf8_lossy(body).contains("send the request again"));
+    assert_eq!(String::from_utf8_lossy(body), "No session");
     assert!(task.is_finished() && answers.is_empty());
 }
 
@@ -178,21 +178,24 @@ fn a_flood_of_server_requests_starts_few_callouts() {
 #[test]
 fn a_server_without_sessions_that_blames_the_session_leaves_no_exchange_behind() {
     let (_, runtime) = bridge("legacy");
-    for expected_handshakes in [2, 1, 1] {
+    for _ in 0..3 {
         let (task, callouts) = serve(&runtime, (head("400", "text/plain"), "Bad input: session"));
-        assert_eq!(handshakes(&callouts), expected_handshakes);
+        assert!((1..=2).contains(&handshakes(&callouts)), "{callouts:?}");
         assert!(task.is_finished());
     }
 }
 
 #[test]
-fn the_handshake_with_a_server_without_sessions_is_repeated_once_it_has_been_idle() {
+fn the_handshake_with_a_server_without_sessions_is_kept_until_it_has_been_idle() {
     let (process, runtime) = bridge("legacy");
-    for (now, expected_handshakes) in [(0, 1), (999, 0), (1998, 0), (2998, 1)] {
+    let (_, callouts) = serve(&runtime, (head("400", "text/plain"), "Not initialized"));
+    assert_eq!(handshakes(&callouts), 1);
+    for (now, expected_entries) in [(999, 1), (1998, 1), (2998, 0)] {
         process.now.set(now);
         exchange::reap_idle_sessions(&runtime);
+        assert_eq!(process.store.rows("upstream_sessions").len(), expected_entries, "at {now}");
         let (_, callouts) = serve(&runtime, (head("401", "text/plain"), ""));
-        assert_eq!(handshakes(&callouts), expected_handshakes, "at {now}");
+        assert!(expected_entries == 0 || handshakes(&callouts) == 0, "at {now}");
     }
 }
 

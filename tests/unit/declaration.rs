@@ -1,29 +1,20 @@
 //! What the bridge keeps of a client's identity and capabilities.
 
-use mcp_bridge::protocol::revision::Revision::*;
 use mcp_bridge::translate::declaration::Declaration;
 
 use crate::support::{declared, expand, json};
 
 fn within(budget: usize, info: &str, capabilities: &str) -> Declaration {
-    Declaration::new(Some(json(info)), Some(json(capabilities)), V2025_11_25, budget)
+    Declaration::new(Some(json(info)), Some(json(capabilities)), budget)
 }
 
 #[test]
-fn input_capabilities_are_those_of_the_clients_revision() {
+fn input_capabilities_are_carried_as_declared() {
     let all = r#"{"roots":{"listChanged":true},"sampling":{"context":{},"tools":{}},"elicitation":{"form":{},"url":{}}}"#;
-    for (revision, expected) in [
-        (V2024_11_05, r#"{"roots":{},"sampling":{}}"#),
-        (V2025_03_26, r#"{"roots":{},"sampling":{}}"#),
-        (V2025_06_18, r#"{"roots":{},"sampling":{},"elicitation":{}}"#),
-        (
-            V2025_11_25,
-            r#"{"roots":{},"sampling":{"context":{},"tools":{}},"elicitation":{"form":{},"url":{}}}"#,
-        ),
-    ] {
-        assert_eq!(declared(all, revision).capabilities(true), expected);
-        assert_eq!(declared(all, revision).capabilities(false), "{}");
-    }
+    let expected =
+        r#"{"roots":{},"sampling":{"context":{},"tools":{}},"elicitation":{"form":{},"url":{}}}"#;
+    assert_eq!(declared(all).capabilities(true), expected);
+    assert_eq!(declared(all).capabilities(false), "{}");
 }
 
 #[test]
@@ -36,7 +27,7 @@ fn an_elicitation_capability_with_no_mode_means_form() {
         (r#"{"elicitation":{"url":{}}}"#, [true, false, false, true]),
         (r#"{"elicitation":{"form":{},"url":{}}}"#, [true, false, true, true]),
     ] {
-        let can = declared(capabilities, V2025_11_25).inputs;
+        let can = declared(capabilities).inputs;
         let found =
             [can.any(), can.samples_with_tools(), can.elicits_by_form(), can.elicits_by_url()];
         assert_eq!(found, expected, "{capabilities}");
@@ -53,13 +44,13 @@ fn other_capabilities_pass_but_neither_kind_of_tasks() {
             r#"{"experimental":{"x":{},"y":{}},"extensions":{"@ui":{"a":[]}},"roots":{}}"#,
         ),
     ] {
-        assert_eq!(declared(capabilities, V2025_11_25).capabilities(true), expand(expected));
+        assert_eq!(declared(capabilities).capabilities(true), expand(expected));
     }
 }
 
 #[test]
 fn nothing_needs_to_be_declared() {
-    assert_eq!(Declaration::new(None, None, V2025_11_25, 700), Declaration::default());
+    assert_eq!(Declaration::new(None, None, 700), Declaration::default());
     assert_eq!(within(700, "1", "[]"), Declaration::default());
 }
 

@@ -56,7 +56,7 @@ fn the_envelope_joins_what_the_client_sent() {
 #[test]
 fn the_session_supplies_identity_capabilities_and_log_level() {
     let (info, capabilities) = (json(r#"{"name":"c"}"#), json(r#"{"roots":{}}"#));
-    let client = Declaration::new(Some(info), Some(capabilities), Revision::V2025_06_18, 700);
+    let client = Declaration::new(Some(info), Some(capabilities), 700);
     for (with_inputs, capabilities) in [(true, r#"{"roots":{}}"#), (false, "{}")] {
         let envelope = Envelope::new(&client, with_inputs, level("error"));
         let expected = message(&format!(

@@ -15,8 +15,7 @@ fn initialized(discovered: &str, revision: Revision) -> String {
 
 fn carried(server: &str, revision: Revision, client: &str, offers: Offers) -> &'static str {
     let discovered = json(&format!(r#"{{"capabilities":{server}}}"#));
-    let result =
-        handshake::initialize_result(discovered, revision, &declared(client, revision), offers);
+    let result = handshake::initialize_result(discovered, revision, &declared(client), offers);
     json(&result).get("capabilities").unwrap().raw()
 }
 
@@ -152,7 +151,7 @@ fn no_notification_is_promised_that_cannot_come() {
 
 #[test]
 fn a_legacy_server_is_offered_no_input_capability() {
-    let mut client = declared(r#"{"sampling":{},"roots":{},"custom":{}}"#, V2026_07_28);
+    let mut client = declared(r#"{"sampling":{},"roots":{},"custom":{}}"#);
     for (own, sent) in
         [("", r#"{"name":"unknown","version":"unknown"}"#), (r#"{"name":"c"}"#, r#"{"name":"c"}"#)]
     {
@@ -160,7 +159,7 @@ fn a_legacy_server_is_offered_no_input_capability() {
         let expected = message(&format!(
             r#""id":3,"method":"initialize","params":{{"protocolVersion":"2025-11-25","capabilities":{{"custom":{{}}}},"clientInfo":{sent}}}"#
         ));
-        assert_eq!(handshake::initialize_request("3", &client), expected);
+        assert_eq!(handshake::initialize_request("3", &client, V2025_11_25), expected);
     }
 }
 

@@ -18,7 +18,7 @@ fn asked(
     capabilities: &str,
 ) -> Result<String, String> {
     let request = json(&format!(r#"{{"method":"{method}","params":{params}}}"#));
-    let client = Client { revision, inputs: declared(capabilities, revision).inputs };
+    let client = Client { revision, inputs: declared(capabilities).inputs };
     let sent = question(request, r#""q1""#, client)?;
     let params = json(&sent).get("params").unwrap().raw();
     assert_eq!(sent, message(&format!(r#""id":"q1","method":"{method}","params":{params}"#)));
@@ -36,7 +36,7 @@ fn a_client_is_asked_only_what_it_declared() {
     for (method, params, revision, capabilities, why) in [
         ("roots/list", "{}", V2025_11_25, r#"{"sampling":{}}"#, &*undeclared("roots/list")),
         (SAMPLE, "{}", V2025_11_25, r#"{"roots":{}}"#, &undeclared(SAMPLE)),
-        (ELICIT, "{}", V2025_03_26, EVERYTHING, &undeclared(ELICIT)),
+        (ELICIT, "{}", V2025_11_25, r#"{"roots":{}}"#, &undeclared(ELICIT)),
         ("ping", "{}", V2025_11_25, EVERYTHING, &undeclared("ping")),
         (ELICIT, "[]", V2025_11_25, EVERYTHING, "its elicitation/create has no params"),
         (

@@ -5,7 +5,6 @@ use mcp_bridge::protocol::json::{Document, Json};
 use mcp_bridge::protocol::jsonrpc::{Message, Request, Response};
 use mcp_bridge::protocol::listen::Lists;
 use mcp_bridge::protocol::meta::LogLevel;
-use mcp_bridge::protocol::revision::Revision;
 use mcp_bridge::translate::declaration::Declaration;
 
 pub fn expand(text: &str) -> String {
@@ -64,6 +63,6 @@ pub fn level(name: &str) -> Option<LogLevel> {
     LogLevel::parse(json(&format!("\"{name}\"")))
 }
 
-pub fn declared(capabilities: &str, revision: Revision) -> Declaration {
-    Declaration::new(None, Some(json(capabilities)), revision, 4096)
+pub fn declared(capabilities: &str) -> Declaration {
+    Declaration::new(None, Some(json(capabilities)), 4096)
 }

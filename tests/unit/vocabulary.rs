@@ -57,8 +57,8 @@ fn each_feature_spans_its_revisions() {
     for (features, span) in [
         (&[Batches][..], &REVISIONS[..2]),
         (&[Audio, CompletionsCapability], &REVISIONS[1..]),
-        (&[ResourceLinks, StructuredContent, Titles, Elicitation], &REVISIONS[2..]),
-        (&[RichElicitation, RichSampling, RichIdentity], &REVISIONS[3..]),
+        (&[ResourceLinks, StructuredContent, Titles], &REVISIONS[2..]),
+        (&[RichElicitation, RichSampling, RichIdentity, ErrorsWithoutId], &REVISIONS[3..]),
         (&[Reconnection], &REVISIONS[3..4]),
     ] {
         for &feature in features {

@@ -198,10 +198,11 @@ fn a_body_that_a_server_could_read_differently_is_refused() {
         for (sent, text, expected) in [
             ("content-type: application/json; charset=utf-8", PING, None),
             (
-                "content-type: application/json; charset=utf-7",
+                "content-type: application/json; charset=ISO-8859-1",
                 PING,
                 UNSUPPORTED.filter(|_| !is_translated),
             ),
+            ("content-type: application/json; charset=utf-7", PING, UNSUPPORTED),
             ("content-type: text/plain; charset=utf-7", PING, UNSUPPORTED),
             ("content-type: application/json | content-encoding: gzip", "?", UNSUPPORTED),
             ("", "{\0}\0", Some("400 -32700")),

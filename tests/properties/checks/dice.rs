@@ -11,7 +11,6 @@ impl<'a> Dice<'a> {
         (parts.next().unwrap_or_default(), Self(parts.next().unwrap_or_default()))
     }
 
-    #[allow(dead_code, reason = "only the simulator calls it")]
     pub fn is_spent(&self) -> bool {
         self.0.is_empty()
     }

@@ -5,6 +5,7 @@ mod dice;
 pub mod json;
 pub mod messages;
 pub mod session_id;
+pub mod simulator;
 pub mod sse;
 mod store;
 

@@ -25,7 +25,10 @@ pub fn holds_any_declaration(
     let revision = dice.pick(&Revision::LEGACY);
     let negotiated = Negotiated {
         revision,
-        offers: Offers { lists: Lists::ALL, updates: dice.one_in(2) },
+        offers: Offers {
+            lists: Lists { tools: true, prompts: true, resources: true },
+            updates: dice.one_in(2),
+        },
         origin: Some(AcceptedOrigin { digest: [0xff; 8], with_credentials: true }),
         client: Declaration::new(client_info, capabilities, DECLARATION_BYTES),
     };

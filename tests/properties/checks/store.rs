@@ -17,6 +17,10 @@ pub struct Row {
 }
 
 impl MemoryStore {
+    pub fn holds(&self, text: &str) -> bool {
+        self.0.borrow().values().any(|(value, _)| String::from_utf8_lossy(value).contains(text))
+    }
+
     pub fn rows(&self, table: &str) -> Vec<Row> {
         let (prefix, mut all) = (format!("{FORMAT}{table}/"), Vec::new());
         let values = self.0.borrow();

@@ -54,7 +54,7 @@ pub fn modern_call(root: Json<'_>) -> usize {
     let request = request(root);
     let Received { client_info, capabilities, .. } = Received::of(&request).unwrap();
     mirror(&request);
-    black_box(Declaration::new(client_info, Some(capabilities), Revision::NEWEST_MODERN, 4096));
+    black_box(Declaration::new(client_info, Some(capabilities), 4096));
     black_box([request.meta(meta::PROGRESS_TOKEN), request.meta(meta::PROGRESS_TOKEN)]);
     envelope::unwrap(&request, "2").len()
 }
@@ -62,9 +62,9 @@ pub fn modern_call(root: Json<'_>) -> usize {
 pub fn initialize(root: Json<'_>) -> usize {
     let request = request(root);
     black_box(handshake::negotiate(&request).unwrap());
-    let revision = handshake::negotiate(&request).unwrap();
+    black_box(handshake::negotiate(&request).unwrap());
     let (info, capabilities) = (request.param("clientInfo"), request.param("capabilities"));
-    Declaration::new(info, capabilities, revision, 4096).capabilities(true).len()
+    Declaration::new(info, capabilities, 4096).capabilities(true).len()
 }
 
 pub fn listen(root: Json<'_>) -> usize {

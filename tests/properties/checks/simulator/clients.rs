@@ -6,7 +6,8 @@ use mcp_bridge::protocol::http::{self, Headers};
 use serde_json::{Value, json};
 
 use super::super::Dice;
-use super::envoy::{Envoy, Running};
+use super::envoy::Envoy;
+use super::process::WORKERS;
 use super::server::Request;
 use super::{MODERN, SECRET, URIS, faults, padding};
 
@@ -23,6 +24,8 @@ pub struct Clients {
     readers: Vec<Reader>,
     questions: Vec<(Session, Value)>,
     resumption_points: Vec<(Session, String)>,
+    /// The streams that have had a 307, and whose requests are yet to be sent again.
+    redirected: Vec<usize>,
 }
 
 /// What puts a request into a session. The default is no session.
@@ -37,13 +40,20 @@ struct Session {
 struct Reader {
     session: Session,
     read: usize,
+    has_read_head: bool,
     /// It resumes from a point that another GET may use too, and so may see messages again.
     is_replay: bool,
 }
 
+impl Reader {
+    fn new(session: Session) -> Self {
+        Self { session, read: 0, has_read_head: false, is_replay: false }
+    }
+}
+
 impl Clients {
     pub fn send_legacy(&mut self, envoy: &mut Envoy<'_>) {
-        let (id, dice) = (request_id(envoy.exchanges.len()), &mut envoy.dice);
+        let (id, dice) = (request_id(envoy.streams.len()), &mut envoy.dice);
         if self.sessions.is_empty() || dice.one_in(8) {
             return self.connect(envoy);
         }
@@ -55,7 +65,7 @@ impl Clients {
             10 => ("resources/unsubscribe", json!({"uri": dice.pick(&URIS)})),
             11 | 12 => {
                 let ago = dice.roll(6) + 1;
-                let cancelled = request_id(envoy.exchanges.len().saturating_sub(ago));
+                let cancelled = request_id(envoy.streams.len().saturating_sub(ago));
                 let message =
                     notification("notifications/cancelled", json!({"requestId": cancelled}));
                 return self.send(envoy, session, "POST", &[], &message);
@@ -77,7 +87,7 @@ impl Clients {
         self.send(envoy, session, "POST", &[], &message);
     }
 
-    fn connect(&mut self, envoy: &mut Envoy<'_>) {
+    pub fn connect(&mut self, envoy: &mut Envoy<'_>) {
         let revision = envoy.dice.pick(&REVISIONS);
         let mut session = Session { revision: Some(revision), ..Session::default() };
         if envoy.dice.one_in(5) {
@@ -92,12 +102,12 @@ impl Clients {
             "capabilities": {"roots": {}, "sampling": {}, "experimental": {"x": {"y": padding(&mut envoy.dice)}}},
             "clientInfo": {"name": "old", "version": "1"},
         });
-        let message = request(&request_id(envoy.exchanges.len()), "initialize", params);
+        let message = request(&request_id(envoy.streams.len()), "initialize", params);
         self.send(envoy, session, "POST", &[], &message);
     }
 
     pub fn send_modern(&mut self, envoy: &mut Envoy<'_>) {
-        let (id, dice) = (request_id(envoy.exchanges.len()), &mut envoy.dice);
+        let (id, dice) = (request_id(envoy.streams.len()), &mut envoy.dice);
         let filter = json!({"toolsListChanged": dice.one_in(2), "resourceSubscriptions": URIS[..dice.roll(3)]});
         let (method, mut params) = match dice.roll(8) {
             0..=3 => ("tools/call", call(dice)),
@@ -120,19 +130,49 @@ impl Clients {
         self.send(envoy, session, "POST", &headers, &request(&id, method, params));
     }
 
-    /// Answers a question or resumes a stream, if there is any.
+    /// Sends `message` in the latest session, or a GET if it is null.
+    pub fn send_in_session(&mut self, envoy: &mut Envoy<'_>, message: &Value) {
+        let verb = if message.is_null() { "GET" } else { "POST" };
+        self.send(envoy, self.sessions.last().expect("a session").clone(), verb, &[], message);
+    }
+
+    /// A request that the worker's bridge has to read.
+    pub fn ping(&mut self, envoy: &mut Envoy<'_>, worker: usize) {
+        let head = Headers::default()
+            .with(http::METHOD, "POST")
+            .with(http::AUTHORITY, "example.com")
+            .with(http::PATH, "/mcp");
+        let body = request(&request_id(envoy.streams.len()), "ping", json!({})).to_string().into();
+        self.readers.push(Reader::new(Session::default()));
+        envoy.admit(worker, Request { head, body });
+    }
+
+    /// Follows a redirect, answers a question or resumes a stream, if there is any.
     pub fn follow_up(&mut self, envoy: &mut Envoy<'_>) -> bool {
+        if let Some(index) = self.redirected.pop() {
+            let Request { head, body } = envoy.streams[index].request.clone();
+            let head = head.filtered(|name| name != http::CONTENT_LENGTH);
+            let (worker, old) = (envoy.dice.roll(WORKERS), &self.readers[index]);
+            self.readers
+                .push(Reader { is_replay: old.is_replay, ..Reader::new(old.session.clone()) });
+            envoy.admit(worker, Request { head, body });
+            return true;
+        }
         let (dice, count) = (&mut envoy.dice, self.questions.len());
         let Some(choice) = (count + self.resumption_points.len()).checked_sub(1) else {
             return false;
         };
         let (choice, is_repeated) = (dice.roll(choice + 1), dice.one_in(8));
         if choice < count {
-            let (session, id) = self.questions[choice].clone();
+            let (session, question) = self.questions[choice].clone();
+            let id = &question["id"];
             if !is_repeated {
                 self.questions.remove(choice);
             }
             let message = match dice.one_in(10) {
+                _ if question["method"] == "ping" => {
+                    json!({"jsonrpc": "2.0", "id": id, "result": {}})
+                }
                 false => json!({"jsonrpc": "2.0", "id": id, "result": {"text": padding(dice)}}),
                 true => json!({"jsonrpc": "2.0", "id": id, "error": {"code": -1, "message": "no"}}),
             };
@@ -176,30 +216,52 @@ impl Clients {
         let head = present
             .chain(headers.iter().copied())
             .fold(Headers::default(), |head, (name, value)| head.with(name, value));
-        self.readers.push(Reader { session, read: 0, is_replay: false });
-        envoy.admit(Request { head, body });
+        self.readers.push(Reader::new(session));
+        let worker = dice.roll(WORKERS);
+        envoy.admit(worker, Request { head, body });
     }
 
-    /// Takes in what the exchanges have sent since the last time.
+    /// Takes in what has arrived since the last time.
     pub fn read(&mut self, envoy: &Envoy<'_>) {
-        for (index, Running { stream, heard, .. }) in envoy.exchanges.iter().enumerate() {
-            let (reader, output) = (&mut self.readers[index], &stream.output);
-            let fresh = &output.body[std::mem::replace(&mut reader.read, output.body.len())..];
-            let is_relayed = stream.heard == output.body || heard.contains(&output.body);
-            if fresh.is_empty() || reader.is_replay || is_relayed {
+        for (index, stream) in envoy.streams.iter().enumerate() {
+            let (reader, output) = (&mut self.readers[index], stream.output());
+            let Some(head) = &output.head else { continue };
+            if !std::mem::replace(&mut reader.has_read_head, true) {
+                self.redirected.extend((head.status() == 307).then_some(index));
+                if let Some(id) = head.text(http::SESSION_ID).filter(|id| id.starts_with("mcpb")) {
+                    assert!(id.len() <= 1024);
+                    self.sessions
+                        .push(Session { id: Some(id.into_owned()), ..reader.session.clone() });
+                }
+            }
+            if let (Some(length), true) = (head.content_length(), output.is_complete) {
+                assert_eq!(length, output.body.len() as u64, "{head:?}");
+            }
+            let fresh = &output.body[reader.read..];
+            if fresh.is_empty()
+                || reader.is_replay
+                || stream.heard.starts_with(&output.body)
+                || envoy.callout_bodies.contains(&output.body)
+                // A call may relay the response to another request, which carried its retry.
+                || envoy.streams.iter().any(|other| other.heard == output.body)
+                || output.body.ends_with(b"_payload_too_large")
+            {
                 continue;
             }
-            let mut session = reader.session.clone();
-            if let Some(id) = output.head.text(http::SESSION_ID) {
-                assert!(id.len() <= 1024);
-                session.id = Some(id.into_owned());
-                self.sessions.push(session.clone());
-            }
-            let text = str::from_utf8(fresh).expect("the bridge writes UTF-8");
-            if output.head.has_media_type(http::EVENT_STREAM) {
-                assert!(text.ends_with("\n\n"), "half an event: {text}");
+            let is_stream = head.has_media_type(http::EVENT_STREAM);
+            let whole_events = fresh.windows(2).rposition(|pair| pair == b"\n\n").map(|at| at + 2);
+            let length = match (output.is_complete, is_stream) {
+                (true, _) => fresh.len(),
+                (false, true) => whole_events.unwrap_or(0),
+                (false, false) => continue,
+            };
+            reader.read += length;
+            let text = str::from_utf8(&fresh[..length]).expect("the bridge writes UTF-8");
+            if is_stream {
+                assert!(text.is_empty() || text.ends_with("\n\n"), "half an event: {text}");
                 text.split("\n\n").for_each(|event| self.read_event(index, event));
             } else {
+                let session = reader.session.clone();
                 self.read_message(&session, text);
             }
         }
@@ -231,9 +293,9 @@ impl Clients {
         let json: Value = serde_json::from_str(text).unwrap_or_default();
         let message = json.get(0).unwrap_or(&json);
         let kind = match (message["method"].is_string(), message["id"].as_str()) {
-            (true, None) => "notification",
-            (true, Some(_)) => {
-                self.questions.push((session.clone(), message["id"].clone()));
+            (true, _) if message["id"].is_null() => "notification",
+            (true, _) => {
+                self.questions.push((session.clone(), message.clone()));
                 "question"
             }
             (false, Some(id)) if is_request_id(id) => {
@@ -247,7 +309,7 @@ impl Clients {
 }
 
 /// It names the exchange twice, so that no garbling turns one request's id into another's.
-fn request_id(exchange: usize) -> String {
+pub fn request_id(exchange: usize) -> String {
     format!("{exchange}-is-the-id-of-{exchange}")
 }
 
@@ -256,7 +318,7 @@ fn is_request_id(id: &str) -> bool {
     exchange.is_some_and(|exchange| request_id(exchange) == id)
 }
 
-fn request(id: &str, method: &str, params: Value) -> Value {
+pub fn request(id: &str, method: &str, params: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
 }
 

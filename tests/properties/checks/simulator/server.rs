@@ -122,7 +122,7 @@ impl Server {
             let result = json!({"protocolVersion": "2025-11-25", "capabilities": capabilities(), "serverInfo": info});
             let mut response = self.answer(message, result, dice);
             if has_sessions {
-                let session = format!("session-{}", self.log.len());
+                let session = format!("session-{}-id", self.log.len());
                 response.head.add(http::SESSION_ID, session.as_str());
                 self.sessions.insert(session, false);
             }
@@ -130,6 +130,9 @@ impl Server {
         }
         match self.sessions.get_mut(session) {
             Some(is_owed) => *is_owed |= method == "notifications/initialized",
+            None if has_sessions && session.is_empty() => {
+                return Response::error(400, &Value::Null, -32000, "Bad Request: No session ID");
+            }
             None if has_sessions => {
                 return Response::error(404, &Value::Null, -32001, "Session not found");
             }
@@ -180,7 +183,7 @@ impl Server {
             "server/discover" => {
                 json!({"supportedVersions": [MODERN], "capabilities": capabilities()})
             }
-            "tools/call" | "prompts/get" if dice.roll(3) > 0 => {
+            "tools/call" | "prompts/get" if dice.roll(3) < 2 => {
                 return self.answer(message, input_required(dice), dice);
             }
             "tools/call" if dice.one_in(10) => {

@@ -1,149 +1,169 @@
-//! One client's HTTP stream. It refuses any action that the real host could not carry out.
+//! The two ends of one HTTP stream: the frames that the client and the server have yet to send.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
-use mcp_bridge::exchange::{Action, Event, LATE_GROWTH_BYTES, LATE_WRITE_BYTES};
+use mcp_bridge::exchange::LocalReply;
+use mcp_bridge::host::Direction;
 use mcp_bridge::protocol::http::{self, Headers};
+use mcp_bridge::state::Millis;
 
 use super::super::Dice;
+use super::filter_manager::{CODE_DETAILS, FilterManager, Part, Received};
 use super::server::{Close, Request, Response};
 
+/// How a peer marks the end of its bodies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Mode {
-    /// The request has not been forwarded.
-    Deciding,
-    Passing,
-    Held,
-    Observed,
-    Rewritten,
-    /// Answered or reset: Envoy is about to say that it is closed.
-    Done,
-    Closed,
-}
-
-enum Frame {
-    Head(Headers, bool),
-    Body(Vec<u8>, bool),
-    Break,
-}
-
-/// What the exchange has sent to its client.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Output {
-    pub head: Headers,
-    pub body: Vec<u8>,
+pub enum Framing {
+    /// With an empty chunk.
+    Http1,
+    /// With the last data, or with an empty chunk.
+    Http2,
+    Http2WithTrailers,
 }
 
 pub struct Stream {
-    request: Request,
-    unsent: VecDeque<Vec<u8>>,
-    has_read_body: bool,
-    mode: Mode,
-    frames: VecDeque<Frame>,
-    head: Option<Headers>,
-    has_chunk: bool,
-    has_server_ended: bool,
-    is_ending: bool,
-    /// Bytes written since the server ended a response that was already under way.
-    late_bytes: Option<usize>,
-    /// The server has left an event stream open, and may say more.
-    is_server_listening: bool,
+    pub request: Request,
     /// The body of the server's response, as far as it has been sent.
     pub heard: Vec<u8>,
-    pub output: Output,
+    pub route_deadline: Option<Millis>,
+    filters: Rc<FilterManager>,
+    pub server_framing: Framing,
+    from_client: VecDeque<Part>,
+    /// `None` is the server breaking off.
+    from_server: VecDeque<Option<Part>>,
+    request_size: usize,
+    is_forwarded: bool,
+    /// The server has left an event stream open, and may say more.
+    is_server_listening: bool,
+}
+
+impl Framing {
+    fn cut(self, bytes: &[u8], end: bool, cuts: &mut Dice<'_>) -> Vec<Part> {
+        let mut chunks = cuts.split(bytes, 3);
+        chunks.retain(|chunk| !chunk.is_empty());
+        let mut parts: Vec<_> =
+            chunks.iter().map(|chunk| Part::Chunk { bytes: chunk.to_vec(), end: false }).collect();
+        match (self, parts.last_mut()) {
+            _ if !end => {}
+            (Self::Http2WithTrailers, _) => parts.push(Part::Trailers),
+            (Self::Http2, Some(Part::Chunk { end, .. })) if !cuts.one_in(4) => *end = true,
+            _ => parts.push(Part::Chunk { bytes: Vec::new(), end: true }),
+        }
+        parts
+    }
 }
 
 impl Stream {
-    pub fn new(request: Request, cuts: &mut Dice<'_>) -> Self {
-        let has_body = request.head.get(http::METHOD) != Some(b"DELETE");
-        let chunks = if has_body { cuts.split(&request.body, 3) } else { Vec::new() };
+    pub fn new(filters: Rc<FilterManager>, request: Request, server_framing: Framing) -> Self {
+        filters.set_property("xds/cluster_name", b"upstream");
         Self {
-            unsent: chunks.into_iter().map(Vec::from).collect(),
             request,
-            has_read_body: false,
-            mode: Mode::Deciding,
-            frames: VecDeque::new(),
-            head: None,
-            has_chunk: false,
-            has_server_ended: false,
-            is_ending: false,
-            late_bytes: None,
-            is_server_listening: false,
             heard: Vec::new(),
-            output: Output::default(),
+            route_deadline: None,
+            filters,
+            server_framing,
+            from_client: VecDeque::new(),
+            from_server: VecDeque::new(),
+            request_size: 0,
+            is_forwarded: false,
+            is_server_listening: false,
         }
     }
 
-    pub fn has_body(&self) -> bool {
-        !self.unsent.is_empty()
+    /// Sends the request's head, through the Lua helper if there is one.
+    pub fn begin(&mut self, has_helper: bool, framing: Framing, cuts: &mut Dice<'_>) {
+        let mut head = self.request.head.clone();
+        let is_post = head.get(http::METHOD) == Some(b"POST");
+        let is_for_bridge = head.get(http::SESSION_ID).is_some_and(|id| id.starts_with(b"mcpb"))
+            || head.get(http::PATH) == Some(b"/sse");
+        let gets_body = has_helper && is_for_bridge && head.get(http::METHOD) == Some(b"GET");
+        if gets_body || (has_helper && is_post) {
+            self.filters.set_property("metadata/filter_metadata/mcp_bridge/get_body", b"on");
+        }
+        if gets_body {
+            head.add(http::CONTENT_LENGTH, "0");
+        }
+        if is_post {
+            self.from_client = framing.cut(&self.request.body, true, cuts).into();
+        }
+        self.send_from_client(Part::Head { head, end: !is_post && !gets_body });
+        if gets_body {
+            self.send_from_client(Part::Chunk { bytes: Vec::new(), end: true });
+        }
     }
 
     pub fn is_open(&self) -> bool {
-        self.mode != Mode::Closed
+        self.filters.is_open()
     }
 
-    /// The route's timeout ends this wait, so the exchange needs no deadline of its own.
-    pub fn awaits_server(&self) -> bool {
-        matches!(self.mode, Mode::Held | Mode::Observed | Mode::Rewritten) && !self.has_server_ended
+    pub fn close(&self) {
+        self.filters.close();
     }
 
-    /// Whether the stream will come to an end with no more help from its exchange.
-    pub fn is_settled(&self) -> bool {
-        match self.mode {
-            Mode::Deciding | Mode::Held => false,
-            Mode::Rewritten => self.is_ending,
-            _ => true,
-        }
-    }
-
-    fn is_complete(&self) -> bool {
-        self.mode == Mode::Done || (self.is_open() && self.has_server_ended && self.is_settled())
+    /// What the client has received.
+    pub fn output(&self) -> impl std::ops::Deref<Target = Received> {
+        self.filters.received(Direction::Response)
     }
 
     pub fn can_step(&self) -> bool {
-        match self.mode {
-            Mode::Closed => false,
-            Mode::Deciding => self.has_body(),
-            _ => self.is_complete() || !self.frames.is_empty(),
+        self.is_open() && !(self.from_client.is_empty() && self.from_server.is_empty())
+    }
+
+    /// Moves one frame into Envoy.
+    pub fn step(&mut self) {
+        if let Some(part) = self.from_client.pop_front() {
+            return self.send_from_client(part);
+        }
+        match self.from_server.pop_front().flatten() {
+            Some(part) => self.filters.receive(Direction::Response, part),
+            None => self.close(),
         }
     }
 
-    /// Moves one frame, and returns the event that the exchange gets of it.
-    pub fn step(&mut self) -> Option<Event> {
-        if self.is_complete() {
-            return self.close();
+    fn send_from_client(&mut self, part: Part) {
+        if let Part::Chunk { bytes, .. } = &part {
+            self.request_size += bytes.len();
         }
-        if self.mode == Mode::Deciding {
-            let chunk = self.unsent.pop_front()?;
-            self.has_read_body = true;
-            return Some(Event::RequestBody { chunk, end: self.unsent.is_empty() });
-        }
-        let event = match self.frames.pop_front()? {
-            Frame::Break => return self.close(),
-            Frame::Head(headers, end) => {
-                (self.head, self.has_server_ended) = (Some(headers.clone()), end);
-                Event::ResponseHead { headers, end }
-            }
-            Frame::Body(chunk, end) => {
-                (self.has_chunk, self.has_server_ended) = (true, end);
-                Event::ResponseBody { chunk, end }
-            }
-        };
-        (self.mode != Mode::Passing).then_some(event)
+        self.filters.set_property("request/total_size", &self.request_size.to_le_bytes());
+        self.filters.receive(Direction::Request, part);
     }
 
-    pub fn close(&mut self) -> Option<Event> {
-        (std::mem::replace(&mut self.mode, Mode::Closed) != Mode::Closed).then_some(Event::Closed)
+    /// The request as the server gets it, once.
+    pub fn take_forwarded(&mut self) -> Option<Request> {
+        if self.is_forwarded || !self.filters.received(Direction::Request).is_complete {
+            return None;
+        }
+        self.is_forwarded = true;
+        let Received { head, body, .. } = self.filters.received(Direction::Request).clone();
+        let forwarded = Request { head: head?, body };
+        self.assert_is_approved(&forwarded);
+        Some(forwarded)
+    }
+
+    /// An exchange approves either the client's own bytes, or one message whose length it states.
+    fn assert_is_approved(&self, Request { head, body }: &Request) {
+        let text = String::from_utf8_lossy(body);
+        let length = head.content_length();
+        assert!(length.is_none_or(|length| length == body.len() as u64), "{length:?} for {text}");
+        if head.get(http::METHOD) == Some(b"GET") {
+            assert_eq!(text, "");
+        } else if *body != self.request.body {
+            assert_eq!(head.get(http::ACCEPT_ENCODING), Some(&b"identity"[..]), "changed: {text}");
+            let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
+            assert!(length.is_some() && is_json, "not one message: {text}");
+        }
     }
 
     pub fn hear(&mut self, response: Response, cuts: &mut Dice<'_>) {
         if response.close == Close::NeverAnswers {
             return;
         }
-        let is_empty = response.body.is_empty() && response.close == Close::Ends;
+        self.filters.set_property(CODE_DETAILS, b"via_upstream");
+        let end = response.body.is_empty() && response.close == Close::Ends;
         let is_stream = response.head.has_media_type(http::EVENT_STREAM);
-        self.frames.push_back(Frame::Head(response.head, is_empty));
-        if !is_empty {
+        self.from_server.push_back(Some(Part::Head { head: response.head, end }));
+        if !end {
             self.is_server_listening = is_stream;
             self.hear_more(&response.body, response.close, cuts);
         }
@@ -155,72 +175,25 @@ impl Stream {
 
     pub fn hear_more(&mut self, bytes: &[u8], close: Close, cuts: &mut Dice<'_>) {
         self.heard.extend_from_slice(bytes);
-        let chunks = cuts.split(bytes, 3);
-        for (index, chunk) in chunks.iter().enumerate() {
-            let end = index + 1 == chunks.len() && close == Close::Ends;
-            self.frames.push_back(Frame::Body(chunk.to_vec(), end));
-        }
-        self.frames.extend((close == Close::Breaks).then_some(Frame::Break));
+        let parts = self.server_framing.cut(bytes, close == Close::Ends, cuts);
+        self.from_server.extend(parts.into_iter().map(Some));
+        self.from_server.extend((close == Close::Breaks).then_some(None));
         self.is_server_listening &= close == Close::StaysOpen;
     }
 
-    /// Envoy answers 504 in the server's place, or breaks off a response that has begun.
-    pub fn time_out(&mut self, cuts: &mut Dice<'_>) {
-        self.frames.clear();
+    /// Envoy answers 504 in the server's place, or breaks off a response that has not ended.
+    pub fn time_out(&mut self) {
+        if self.filters.has_server_ended() {
+            return;
+        }
+        self.from_server.clear();
         self.is_server_listening = false;
-        match self.head {
-            None => self.hear(Response::text(504, "upstream request timeout"), cuts),
-            Some(_) if self.has_server_ended => {}
-            Some(_) => self.frames.push_back(Frame::Break),
+        if self.filters.has_response() {
+            return self.close();
         }
-    }
-
-    /// Called after each event's actions.
-    pub fn end_callback(&mut self) {
-        if self.mode == Mode::Rewritten && self.has_server_ended && self.has_chunk {
-            self.late_bytes.get_or_insert(0);
-        }
-    }
-
-    /// Returns the request, if the action sends it to the server.
-    pub fn apply(&mut self, action: Action) -> Option<Request> {
-        let is_held = self.mode == Mode::Held && self.head.is_some();
-        match (action, self.mode) {
-            (Action::Annotate(..), _) | (_, Mode::Closed) => {}
-            (Action::Forward { edits, body, watch }, Mode::Deciding) => {
-                assert!(body.is_some() || !self.has_read_body, "the body that was read is lost");
-                assert!(body.is_none() || !self.has_body(), "the body is replaced too early");
-                let body = body.unwrap_or_else(|| self.request.body.clone());
-                assert!(body.len() <= self.request.body.len() + LATE_GROWTH_BYTES);
-                self.mode = if watch { Mode::Held } else { Mode::Passing };
-                return Some(Request { head: self.request.head.clone().edited(&edits), body });
-            }
-            (Action::Reply(reply), Mode::Deciding | Mode::Held) => {
-                let head = reply.headers.with(http::STATUS, reply.status.to_string());
-                (self.output, self.mode) = (Output { head, body: reply.body }, Mode::Done);
-            }
-            (Action::Release, _) if is_held && !self.has_chunk => self.mode = Mode::Passing,
-            (Action::Observe, _) if is_held && !self.has_chunk => self.mode = Mode::Observed,
-            (Action::Finish { edits, body, .. }, _) if is_held => {
-                let head = self.head.clone()?.edited(&edits);
-                (self.output, self.mode) = (Output { head, body }, Mode::Done);
-            }
-            (Action::Begin { edits }, _) if is_held => {
-                (self.output.head, self.mode) =
-                    (self.head.clone()?.edited(&edits), Mode::Rewritten);
-            }
-            (Action::AllowPushes, Mode::Held | Mode::Rewritten) => {}
-            (Action::Write(events), Mode::Rewritten) if !self.is_ending => {
-                self.late_bytes = self.late_bytes.map(|bytes| bytes + events.len());
-                assert!(self.late_bytes <= Some(LATE_WRITE_BYTES), "a late write is too large");
-                self.output.body.extend(events.into_bytes());
-            }
-            (Action::End, Mode::Rewritten) if !self.is_ending => self.is_ending = true,
-            (Action::Reset, Mode::Deciding | Mode::Held | Mode::Rewritten) if !self.is_ending => {
-                self.mode = Mode::Done;
-            }
-            (action, mode) => panic!("{action:?} cannot be done to a stream that is {mode:?}"),
-        }
-        None
+        self.heard = b"upstream request timeout".to_vec();
+        let headers = Headers::default().with(http::CONTENT_TYPE, "text/plain");
+        let reply = LocalReply { status: 504, headers, body: self.heard.clone() };
+        self.filters.send_local_reply(reply, "response_timeout");
     }
 }

@@ -22,6 +22,7 @@ include scripts/tools.mk
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
 .PHONY: help build build-trap image run demo setup test test-e2e test-clients test-envoys test-monitoring test-schemas test-crds mutants fuzz bench soak lint check-compose clean
+.PHONY: dist chart test-chart test-cluster test-dist
 .PHONY: check config test-command
 
 help: ## List the targets
@@ -40,6 +41,12 @@ image: build ## Write the module as an OCI image to dist/image; needs no Docker 
 	@scripts/require.sh python3 "Install Python 3.11 or later."
 	rm -rf dist/image
 	python3 scripts/image.py dist/mcp_bridge.wasm dist/image $(IMAGE_TAG)
+
+dist: image ## Write the module, the image, the Helm chart and their checksums to dist/
+	python3 scripts/dist.py envoy/chart dist
+
+chart: $(HELM_INSTALL) ## Write the chart's values schema and the plain manifests again, after a change under envoy/
+	python3 scripts/chart/generate.py envoy
 
 run: build $(ENVOY_INSTALL) $(if $(UPSTREAM),,demo/server/$(NPM_STAMP)) ## Start Envoy on 127.0.0.1:10000 in front of the URL in UPSTREAM, or else the demo server
 	@$(if $(UPSTREAM),$(BRIDGE_COMMAND) run,$(NODE) demo/run.mjs)
@@ -79,7 +86,7 @@ test-envoys: ## Run the end-to-end tests on every supported Envoy release
 	  $(MAKE) test-e2e ENVOY=$(TOOLS)/envoy/$$version/envoy || exit; \
 	done
 
-test-monitoring: build $(ENVOY_INSTALL) $(PROMETHEUS_INSTALL) ## Run the dashboard's queries in Prometheus, on a real scrape
+test-monitoring: build $(ENVOY_INSTALL) $(PROMETHEUS_INSTALL) $(HELM_INSTALL) ## Run the dashboard's queries and the alert rules in Prometheus
 	PROMETHEUS="$(PROMETHEUS)" cargo test --locked --package mcp-bridge-e2e --test monitoring
 
 test-schemas: ## Check the translators against the MCP schemas in MCP_SCHEMA_DIR
@@ -89,6 +96,18 @@ test-schemas: ## Check the translators against the MCP schemas in MCP_SCHEMA_DIR
 test-crds: ## Check the manifests against the resource schemas in CRD_DIR
 	$(call require_folder,CRD_DIR,a folder of Istio and Envoy Gateway resource schemas)
 	CRD_DIR="$(abspath $(CRD_DIR))" cargo test --locked --package mcp-bridge-e2e --features jsonschema --test crds -- --nocapture
+
+test-chart: build $(ENVOY_INSTALL) $(HELM_INSTALL) ## Check the Helm chart, and run what it renders in Envoy
+	cargo test --locked --package mcp-bridge --test chart_settings
+	cargo test --locked --package mcp-bridge-e2e --test chart
+
+test-cluster: $(HELM_INSTALL) $(API_SERVER_INSTALL) ## Install the chart and the manifests on a kube-apiserver with the CRDs in CLUSTER_CRD_DIR
+	$(call require_folder,CLUSTER_CRD_DIR,a folder of CRDs: see docs/chart.md)
+	@scripts/require.sh openssl "Install it; it makes the API server's signing key."
+	CLUSTER_CRD_DIR="$(abspath $(CLUSTER_CRD_DIR))" cargo test --locked --package mcp-bridge-e2e --test cluster
+
+test-dist: dist $(ENVOY_INSTALL) $(HELM_INSTALL) $(CRANE_INSTALL) ## Send dist/ through a local registry, and build it again in a second checkout
+	cargo test --locked --package mcp-bridge-e2e --test dist
 
 # Safe Rust needs no sanitizer, and without one stable Rust will do.
 fuzz: $(CARGO_FUZZ) ## Fuzz each of FUZZ_TARGETS for FUZZ_SECONDS; findings go to tests/fuzz/artifacts

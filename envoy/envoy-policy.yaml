@@ -128,6 +128,8 @@ static_resources:
                   revision: "%FILTER_STATE(wasm.mcp_bridge.revision:PLAIN)%"
                   method: "%FILTER_STATE(wasm.mcp_bridge.method:PLAIN)%"
                   tool: "%FILTER_STATE(wasm.mcp_bridge.tool:PLAIN)%"
+                  outcome: "%FILTER_STATE(wasm.mcp_bridge.outcome:PLAIN)%"
+                  error_code: "%FILTER_STATE(wasm.mcp_bridge.error_code:PLAIN)%"
 
   clusters:
   - name: mcp_server
@@ -175,3 +177,7 @@ stats_config:
     regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.reason\.([^.]+))'
   - tag_name: table
     regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.table\.([^.]+))'
+  - tag_name: era
+    regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.era\.([^.]+))'
+  - tag_name: version
+    regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.version\.([^.]+))'

@@ -9,15 +9,26 @@ import io
 import json
 import sys
 import tarfile
+import tomllib
 from pathlib import Path
 
+PACKAGE = tomllib.loads((Path(__file__).parent.parent / "Cargo.toml").read_text())["package"]
+# No time and no commit, so that the digest depends only on the module and its version.
+LABELS = {
+    "org.opencontainers.image.title": PACKAGE["name"],
+    "org.opencontainers.image.description": PACKAGE["description"],
+    "org.opencontainers.image.version": PACKAGE["version"],
+}
 
-def archive(module: bytes) -> bytes:
-    entry = tarfile.TarInfo("plugin.wasm")
-    entry.size = len(module)
+
+def archive(files: dict[str, bytes]) -> bytes:
+    """A tar archive with no times, owners or modes of the machine that made it."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as tar:
-        tar.addfile(entry, io.BytesIO(module))
+        for name, content in sorted(files.items()):
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            tar.addfile(entry, io.BytesIO(content))
     return buffer.getvalue()
 
 
@@ -35,14 +46,20 @@ def add_blob(folder: Path, media_type: str, content: bytes) -> dict:
 
 def write_image(module: bytes, folder: Path, tag: str) -> str:
     """Returns the digest of the image's manifest."""
-    layer = archive(module)
+    layer = archive({"plugin.wasm": module})
     # The module runs anywhere, but registries and their clients expect a platform that they know.
-    config = {"architecture": "amd64", "os": "linux", "rootfs": {"type": "layers", "diff_ids": [digest(layer)]}}
+    config = {
+        "architecture": "amd64",
+        "os": "linux",
+        "config": {"Labels": LABELS},
+        "rootfs": {"type": "layers", "diff_ids": [digest(layer)]},
+    }
     manifest = {
         "schemaVersion": 2,
         "mediaType": "application/vnd.oci.image.manifest.v1+json",
         "config": add_blob(folder, "application/vnd.oci.image.config.v1+json", json.dumps(config).encode()),
         "layers": [add_blob(folder, "application/vnd.oci.image.layer.v1.tar+gzip", gzip.compress(layer, mtime=0))],
+        "annotations": LABELS,
     }
     image = add_blob(folder, manifest["mediaType"], json.dumps(manifest).encode())
     image["annotations"] = {"org.opencontainers.image.ref.name": tag}

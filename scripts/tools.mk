@@ -6,6 +6,10 @@ RUFF_VERSION := 0.17.8
 SHELLCHECK_VERSION := 0.11.0
 COMPOSE_VERSION := 5.5.1
 PROMETHEUS_VERSION := 2.34.0
+HELM_VERSION := 4.2.0
+KUBERNETES_VERSION := 1.34.3
+ETCD_VERSION := 3.4.16
+CRANE_VERSION := 0.21.6
 MUTANTS_VERSION := 27.1.0
 CARGO_FUZZ_VERSION := 0.13.2
 
@@ -23,16 +27,24 @@ MUTANTS := $(TOOLS)/cargo-mutants/$(MUTANTS_VERSION)/bin/cargo-mutants
 CARGO_FUZZ := $(TOOLS)/cargo-fuzz/$(CARGO_FUZZ_VERSION)/bin/cargo-fuzz
 JS_LINTERS := scripts/lint/node_modules/.bin
 
-# These four can be set to a program of your own, and then nothing is installed for them.
+# These can be set to a program of your own, and then nothing is installed for them.
 ENVOY ?= $(TOOLS)/envoy/$(ENVOY_VERSION)/envoy
 SHELLCHECK ?= $(TOOLS)/conda/shellcheck/$(SHELLCHECK_VERSION)/bin/shellcheck
 COMPOSE ?= $(TOOLS)/conda/docker-compose/$(COMPOSE_VERSION)/bin/docker-compose
 PROMETHEUS ?= $(TOOLS)/conda/prometheus/$(PROMETHEUS_VERSION)/bin/prometheus
-export ENVOY
+HELM ?= $(TOOLS)/conda/kubernetes-helm/$(HELM_VERSION)/bin/helm
+KUBE_APISERVER ?= $(TOOLS)/conda/kubernetes-server/$(KUBERNETES_VERSION)/bin/kube-apiserver
+KUBECTL ?= $(TOOLS)/conda/kubernetes-client/$(KUBERNETES_VERSION)/bin/kubectl
+ETCD ?= $(TOOLS)/conda/etcd/$(ETCD_VERSION)/bin/etcd
+CRANE ?= $(TOOLS)/conda/crane/$(CRANE_VERSION)/bin/crane
+export ENVOY HELM KUBE_APISERVER KUBECTL ETCD CRANE
 
 ENVOY_INSTALL := $(filter $(TOOLS)/%,$(ENVOY))
 COMPOSE_INSTALL := $(filter $(TOOLS)/%,$(COMPOSE))
 PROMETHEUS_INSTALL := $(filter $(TOOLS)/%,$(PROMETHEUS))
+HELM_INSTALL := $(filter $(TOOLS)/%,$(HELM))
+CRANE_INSTALL := $(filter $(TOOLS)/%,$(CRANE))
+API_SERVER_INSTALL := $(filter $(TOOLS)/%,$(KUBE_APISERVER) $(KUBECTL) $(ETCD))
 LINTERS := $(RUFF) $(filter $(TOOLS)/%,$(SHELLCHECK)) scripts/lint/$(NPM_STAMP)
 PYTHON_PEERS := $(patsubst tests/peers/requirements/%.txt,$(TOOLS)/python/%/.installed,$(wildcard tests/peers/requirements/*.txt))
 PEERS := tests/peers/$(NPM_STAMP) $(PYTHON_PEERS)
@@ -74,5 +86,5 @@ $(NODE_STAMP):
 
 # The stem is <package>/<version>/bin/<program>.
 $(TOOLS)/conda/%:
-	@scripts/require.sh micromamba "Install it, or name your own $(@F) in SHELLCHECK, COMPOSE or PROMETHEUS."
-	micromamba create --quiet --yes --prefix $(abspath $(@D)/..) --channel conda-forge $(@F)=$(word 2,$(subst /, ,$*))
+	@scripts/require.sh micromamba "Install it, or name your own $(@F) in its variable of scripts/tools.mk."
+	micromamba create --quiet --yes --prefix $(abspath $(@D)/..) --channel conda-forge $(word 1,$(subst /, ,$*))=$(word 2,$(subst /, ,$*))

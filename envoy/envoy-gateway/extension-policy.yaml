@@ -1,17 +1,24 @@
-# mcp-bridge in paired mode on one HTTPRoute.
-# With more than one Envoy replica, the load balancer in front needs affinity: see docs/operations.md.
+# mcp-bridge in paired mode on one HTTPRoute of Envoy Gateway 1.9. For 1.8, remove mergeType.
+# The lua list needs extensionApis.enableLua in Envoy Gateway's own configuration, or the route
+# answers 500. You can remove the list, and GET then gets 405.
+# If the Gateway's own policy has a wasm or lua list, repeat its entries here.
 # This resource cannot reload a failed VM: patch-policy.yaml does.
+# Give both instances the same settings apart from "role".
+# Rendered from envoy/chart by `make chart`.
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyExtensionPolicy
 metadata:
   name: mcp-bridge
   namespace: mcp
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   targetRefs:
   - group: gateway.networking.k8s.io
     kind: HTTPRoute
     name: mcp
-  # Needs extensionApis.enableLua in Envoy Gateway's own configuration. Without this list, GET gets 405.
+  # This keeps the Gateway's extensions on the route, except in the lists that this policy has too.
+  mergeType: StrategicMerge
   lua:
   - type: Inline
     inline: |
@@ -37,21 +44,24 @@ spec:
         end
         handle:streamInfo():dynamicMetadata():set("mcp_bridge", "get_body", "on")
       end
-  # Keep the two instances adjacent, outer first, and give both the same config apart from "role".
   wasm:
   - name: mcp-bridge-outer
     failOpen: false
     code:
       type: Image
       image:
-        url: registry.example.com/mcp-bridge:0.1.0
+        url: registry.example.com/mcp-bridge:0.2.0
     config:
+      policy_headers: false
       role: outer
+      translate: when_needed
   - name: mcp-bridge-inner
     failOpen: false
     code:
       type: Image
       image:
-        url: registry.example.com/mcp-bridge:0.1.0
+        url: registry.example.com/mcp-bridge:0.2.0
     config:
+      policy_headers: false
       role: inner
+      translate: when_needed

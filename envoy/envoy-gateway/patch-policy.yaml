@@ -1,11 +1,14 @@
 # Two Envoy settings for which Envoy Gateway has no field.
 # Needs extensionApis.enableEnvoyPatchPolicy in Envoy Gateway's own configuration.
 # The listener's name is <namespace>/<Gateway>/<listener>; `egctl config envoy-proxy listener` shows it.
+# Rendered from envoy/chart by `make chart`.
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyPatchPolicy
 metadata:
   name: mcp-bridge
   namespace: mcp
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   targetRef:
     group: gateway.networking.k8s.io

@@ -1,14 +1,19 @@
-# The timeouts and limits that MCP streams need.
+# The timeouts and limits that MCP streams need. The second policy applies to the whole Gateway.
+# Rendered from envoy/chart by `make chart`.
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: BackendTrafficPolicy
 metadata:
   name: mcp-streams
   namespace: mcp
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   targetRefs:
   - group: gateway.networking.k8s.io
     kind: HTTPRoute
     name: mcp
+  # This keeps the Gateway's rate limits and other settings on the route.
+  mergeType: StrategicMerge
   timeout:
     http:
       # The default of 15 s cuts every stream.
@@ -26,6 +31,8 @@ kind: ClientTrafficPolicy
 metadata:
   name: mcp-streams
   namespace: mcp
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   targetRefs:
   - group: gateway.networking.k8s.io
@@ -33,6 +40,5 @@ spec:
     name: mcp
   timeout:
     http:
-      streamIdleTimeout: 1h
       # Frees a finished reply that its client does not read. It does not run during a call.
       idleTimeout: 90s

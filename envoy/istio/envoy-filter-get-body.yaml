@@ -1,10 +1,13 @@
-# The Lua helper alone, for use with wasm-plugin-gateway.yaml. For a sidecar, change the namespace and
-# the selector, and make the context SIDECAR_INBOUND.
+# The Lua helper alone, for use with wasm-plugin-gateway.yaml.
+# For a sidecar, change the namespace and the selector, and make the context SIDECAR_INBOUND.
+# Rendered from envoy/chart by `make chart`.
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 metadata:
   name: mcp-bridge-get-body
   namespace: istio-ingress
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   workloadSelector:
     labels:

@@ -1,11 +1,14 @@
 # Frees a finished reply that its client does not read. Neither timeout runs during a call.
-# They apply to all of the gateway's HTTP traffic. For a sidecar, change the namespace and the selector,
-# and make the context SIDECAR_INBOUND.
+# They apply to all of the gateway's HTTP traffic.
+# For a sidecar, change the namespace and the selector, and make the context SIDECAR_INBOUND.
+# Rendered from envoy/chart by `make chart`.
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 metadata:
   name: mcp-bridge-timeouts
   namespace: istio-ingress
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   workloadSelector:
     labels:

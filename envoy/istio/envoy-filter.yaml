@@ -1,13 +1,17 @@
 # mcp-bridge in single mode on an Istio ingress gateway.
-# With more than one replica, the load balancer in front needs affinity: see docs/operations.md.
-# Apply envoy-filter-timeouts.yaml too, which frees replies that a client does not read.
 # The filters go just ahead of the first RBAC filter, so the gateway needs an ALLOW or DENY
 # AuthorizationPolicy (with none, nothing is inserted) and no CUSTOM one (which runs before authentication).
+# It serves every path that ends in /mcp, on all of the gateway's hosts. The chart can limit that.
+# Check the selector: the pods of a Helm release named istio-ingress have the label "istio: ingress".
+# Apply envoy-filter-timeouts.yaml too, which frees replies that a client does not read.
+# Rendered from envoy/chart by `make chart`.
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 metadata:
   name: mcp-bridge
   namespace: istio-ingress
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   workloadSelector:
     labels:
@@ -19,7 +23,7 @@ spec:
     patch:
       operation: MERGE
       value:
-        # A request that waits for a callout stays in Envoy's buffer, so this exceeds limits.max_body_bytes (16 MiB).
+        # A request that waits for a callout stays in Envoy's buffer, so this exceeds limits.max_body_bytes.
         per_connection_buffer_limit_bytes: 20971520
   - applyTo: HTTP_FILTER
     match:
@@ -90,12 +94,11 @@ spec:
             configuration:
               "@type": type.googleapis.com/google.protobuf.StringValue
               value: |
-                {}
-            # Without this, a worker whose VM has failed answers 503 until Envoy restarts.
+                {"policy_headers":false,"role":"single","translate":"when_needed"}
             failure_policy: FAIL_RELOAD
             vm_config:
               vm_id: mcp_bridge
               runtime: envoy.wasm.runtime.v8
               code:
                 remote:
-                  http_uri: { uri: "oci://registry.example.com/mcp-bridge:0.1.0", timeout: 30s }
+                  http_uri: { uri: "oci://registry.example.com/mcp-bridge:0.2.0", timeout: 30s }

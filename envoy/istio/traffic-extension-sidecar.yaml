@@ -1,13 +1,16 @@
-# mcp-bridge in paired mode on an MCP server's sidecar (Istio 1.30+).
-# Apply sidecar.yaml too and, with more than one replica, destination-rule.yaml.
+# mcp-bridge in paired mode on an MCP server's sidecar.
+# It needs Istio 1.30.
+# With more than one replica, apply destination-rule.yaml too.
 # Apply envoy-filter-timeouts.yaml too, which frees replies that a client does not read.
-# Phase AUTHZ runs after RequestAuthentication and before AuthorizationPolicy; a higher priority runs first.
-# Give both instances the same pluginConfig apart from "role".
+# Give both instances the same settings apart from "role".
+# Rendered from envoy/chart by `make chart`.
 apiVersion: extensions.istio.io/v1alpha1
 kind: TrafficExtension
 metadata:
   name: mcp-bridge-get-body
   namespace: mcp
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   selector:
     matchLabels:
@@ -48,6 +51,8 @@ kind: TrafficExtension
 metadata:
   name: mcp-bridge-outer
   namespace: mcp
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   selector:
     matchLabels:
@@ -56,19 +61,24 @@ spec:
   - mode: SERVER
     ports:
     - number: 8080
+  # After RequestAuthentication and before AuthorizationPolicy. A higher priority runs first.
   phase: AUTHZ
   priority: 1001
   wasm:
-    url: oci://registry.example.com/mcp-bridge:0.1.0
+    url: oci://registry.example.com/mcp-bridge:0.2.0
     failStrategy: FAIL_RELOAD
     pluginConfig:
+      policy_headers: false
       role: outer
+      translate: when_needed
 ---
 apiVersion: extensions.istio.io/v1alpha1
 kind: TrafficExtension
 metadata:
   name: mcp-bridge-inner
   namespace: mcp
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   selector:
     matchLabels:
@@ -77,10 +87,13 @@ spec:
   - mode: SERVER
     ports:
     - number: 8080
+  # After RequestAuthentication and before AuthorizationPolicy. A higher priority runs first.
   phase: AUTHZ
   priority: 1000
   wasm:
-    url: oci://registry.example.com/mcp-bridge:0.1.0
+    url: oci://registry.example.com/mcp-bridge:0.2.0
     failStrategy: FAIL_RELOAD
     pluginConfig:
+      policy_headers: false
       role: inner
+      translate: when_needed

@@ -1,14 +1,16 @@
 # mcp-bridge in paired mode on an MCP server's sidecar.
-# A WasmPlugin cannot carry the Lua helper: add envoy-filter-get-body.yaml, or GET gets 405.
-# Apply sidecar.yaml too and, with more than one replica, destination-rule.yaml.
+# A WasmPlugin cannot carry the Lua helper. Without it, GET gets 405.
+# With more than one replica, apply destination-rule.yaml too.
 # Apply envoy-filter-timeouts.yaml too, which frees replies that a client does not read.
-# Phase AUTHZ runs after RequestAuthentication and before AuthorizationPolicy; a higher priority runs first.
-# Give both instances the same pluginConfig apart from "role".
+# Give both instances the same settings apart from "role".
+# Rendered from envoy/chart by `make chart`.
 apiVersion: extensions.istio.io/v1alpha1
 kind: WasmPlugin
 metadata:
   name: mcp-bridge-outer
   namespace: mcp
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   selector:
     matchLabels:
@@ -17,18 +19,23 @@ spec:
   - mode: SERVER
     ports:
     - number: 8080
+  # After RequestAuthentication and before AuthorizationPolicy. A higher priority runs first.
   phase: AUTHZ
   priority: 1001
-  url: oci://registry.example.com/mcp-bridge:0.1.0
+  url: oci://registry.example.com/mcp-bridge:0.2.0
   failStrategy: FAIL_RELOAD
   pluginConfig:
+    policy_headers: false
     role: outer
+    translate: when_needed
 ---
 apiVersion: extensions.istio.io/v1alpha1
 kind: WasmPlugin
 metadata:
   name: mcp-bridge-inner
   namespace: mcp
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   selector:
     matchLabels:
@@ -37,9 +44,12 @@ spec:
   - mode: SERVER
     ports:
     - number: 8080
+  # After RequestAuthentication and before AuthorizationPolicy. A higher priority runs first.
   phase: AUTHZ
   priority: 1000
-  url: oci://registry.example.com/mcp-bridge:0.1.0
+  url: oci://registry.example.com/mcp-bridge:0.2.0
   failStrategy: FAIL_RELOAD
   pluginConfig:
+    policy_headers: false
     role: inner
+    translate: when_needed

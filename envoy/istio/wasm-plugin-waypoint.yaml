@@ -1,38 +1,48 @@
 # mcp-bridge in paired mode on the ambient waypoint of one Service.
-# A WasmPlugin cannot carry the Lua helper, so GET gets 405.
+# A WasmPlugin cannot carry the Lua helper. Without it, GET gets 405.
 # Nothing can pin a session to one replica of a waypoint: see docs/istio.md.
-# Phase AUTHZ runs after RequestAuthentication and before AuthorizationPolicy; a higher priority runs first.
-# Give both instances the same pluginConfig apart from "role".
+# Give both instances the same settings apart from "role".
+# Rendered from envoy/chart by `make chart`.
 apiVersion: extensions.istio.io/v1alpha1
 kind: WasmPlugin
 metadata:
   name: mcp-bridge-outer
   namespace: mcp
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   targetRefs:
   - group: ""
     kind: Service
     name: mcp-server
+  # After RequestAuthentication and before AuthorizationPolicy. A higher priority runs first.
   phase: AUTHZ
   priority: 1001
-  url: oci://registry.example.com/mcp-bridge:0.1.0
+  url: oci://registry.example.com/mcp-bridge:0.2.0
   failStrategy: FAIL_RELOAD
   pluginConfig:
+    policy_headers: false
     role: outer
+    translate: when_needed
 ---
 apiVersion: extensions.istio.io/v1alpha1
 kind: WasmPlugin
 metadata:
   name: mcp-bridge-inner
   namespace: mcp
+  labels:
+    app.kubernetes.io/name: mcp-bridge
 spec:
   targetRefs:
   - group: ""
     kind: Service
     name: mcp-server
+  # After RequestAuthentication and before AuthorizationPolicy. A higher priority runs first.
   phase: AUTHZ
   priority: 1000
-  url: oci://registry.example.com/mcp-bridge:0.1.0
+  url: oci://registry.example.com/mcp-bridge:0.2.0
   failStrategy: FAIL_RELOAD
   pluginConfig:
+    policy_headers: false
     role: inner
+    translate: when_needed

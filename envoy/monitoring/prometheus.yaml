@@ -17,11 +17,27 @@ scrape_configs:
     target_label: __name__
     replacement: $1
   - source_labels: [__name__]
-    regex: (mcp_bridge_refusals_server_.+)_reason_(.+)
+    regex: (mcp_bridge_build)_version_(.+)
+    target_label: version
+    replacement: $2
+  - source_labels: [__name__]
+    regex: (mcp_bridge_build)_version_(.+)
+    target_label: __name__
+    replacement: $1
+  - source_labels: [__name__]
+    regex: (mcp_bridge_era_server_.+)_era_(.+)
+    target_label: era
+    replacement: $2
+  - source_labels: [__name__]
+    regex: (mcp_bridge_era_server_.+)_era_(.+)
+    target_label: __name__
+    replacement: $1
+  - source_labels: [__name__]
+    regex: (mcp_bridge_(?:refusals|losses)_server_.+)_reason_(.+)
     target_label: reason
     replacement: $2
   - source_labels: [__name__]
-    regex: (mcp_bridge_refusals_server_.+)_reason_(.+)
+    regex: (mcp_bridge_(?:refusals|losses)_server_.+)_reason_(.+)
     target_label: __name__
     replacement: $1
   - source_labels: [__name__]

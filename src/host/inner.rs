@@ -103,13 +103,25 @@ impl InnerRelay {
         };
         self.has_met_outer.set(true);
         let Instruction::Hold(target) = instruction else { return Verdict::Continue };
+        if !self.claim_stream(context) {
+            self.streams.borrow_mut().insert(context, State::Passing);
+            return Verdict::Continue;
+        }
+        self.streams.borrow_mut().insert(context, State::HoldingRequest(target));
+        Verdict::Pause
+    }
+
+    /// Returns false if the inner instance of another pair in the chain already serves the stream.
+    fn claim_stream(&self, context: u32) -> bool {
+        if InnerStream::announced(self.host()).is_some() {
+            return false;
+        }
         let slot = self.slot.get_or_init(|| {
             self.host().set_tick_period(LIVENESS_TIMEOUT);
             WorkerSlot::claim(&self.platform)
         });
-        self.streams.borrow_mut().insert(context, State::HoldingRequest(target));
         InnerStream { queue: slot.queue, context }.announce(self.host());
-        Verdict::Pause
+        true
     }
 
     fn on_request_without_instruction(&self) -> Verdict {
@@ -160,13 +172,18 @@ impl InnerRelay {
             Some(State::Relaying(target)) => return Some(*target),
             Some(State::Passing) => return None,
             Some(State::HoldingRequest(_) | State::Resumed { relay: None, .. }) => None,
-            Some(State::Resumed { .. }) | None => match Instruction::given(self.host()) {
-                Some(Instruction::Hold(target)) => Some(target),
-                Some(Instruction::Pass) | None => None,
-            },
+            Some(State::Resumed { .. }) => self.instructed_target(),
+            None => self.instructed_target().filter(|_| self.claim_stream(context)),
         };
         streams.insert(context, target.map_or(State::Passing, State::Relaying));
         target
+    }
+
+    fn instructed_target(&self) -> Option<RelayTarget> {
+        match Instruction::given(self.host())? {
+            Instruction::Hold(target) => Some(target),
+            Instruction::Pass => None,
+        }
     }
 
     fn perform(&self, context: u32, operations: Vec<Operation>) -> bool {

@@ -60,7 +60,7 @@ impl InnerStream {
 }
 
 /// Whether a request to an endpoint always comes with an [`Instruction`], so that one without
-/// shows that the outer instance is missing. Modern requests are spared the cost.
+/// shows that the outer instance is missing. A modern request may come without.
 pub fn always_has_instruction(request: &Headers) -> bool {
     let revision = request.text(http::PROTOCOL_VERSION).and_then(|text| Revision::parse(&text));
     request.get(http::METHOD) == Some(b"POST") && !revision.is_some_and(Revision::is_modern)

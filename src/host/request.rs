@@ -113,7 +113,10 @@ impl RequestWriter {
                 operations.push(Operation::Enqueue(queue, state::encode(&resume)));
                 return Verdict::Continue;
             }
-            (Self::HeldByInner { owes_instruction: true, .. }, _) => {
+            // Only one outer instance can read a response, so that of a second pair must be told too.
+            (Self::HeldByInner { owes_instruction, .. }, _)
+                if owes_instruction || relay_response =>
+            {
                 operations.push(Instruction::Pass.give());
             }
             (Self::Held(held), Some(body)) if is_at_chunk || held.has_buffer => {

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::calls::{self, Buffer, Direction, Frame, HeaderMap, Host, Operation, Verdict};
-use super::pair::RelayTarget;
+use super::pair::{Instruction, RelayTarget};
 use super::platform::HostPlatform;
 use super::queue::{LIVENESS_CHECK, Message};
 use super::response::MIN_BUFFER_LIMIT;
@@ -244,9 +244,13 @@ impl Worker {
                 return;
             }
         }
+        let is_paired = config.role == Role::Outer;
+        // The outer instance of an earlier pair in the chain has taken the request.
+        if is_paired && Instruction::given(host).is_some() {
+            return;
+        }
         let (head, slot) = (host.headers(map), self.slot());
         let exchange = self.first_exchange + u64::from(context);
-        let is_paired = config.role == Role::Outer;
         let relay_target = is_paired.then_some(RelayTarget { queue: slot.queue, exchange });
         let stream = Stream::new(&head, has_body, relay_target);
         let is_body_empty = head.content_length() == Some(0);

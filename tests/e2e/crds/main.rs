@@ -1,4 +1,4 @@
-//! Every manifest against its resource's schema in `CRD_DIR`. Rules written in CEL are not evaluated.
+//! Every manifest against its resource's schema in `CRD_DIR`. The `cluster` tests run the CEL rules.
 
 use std::fs;
 use std::path::PathBuf;

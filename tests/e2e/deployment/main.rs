@@ -5,3 +5,4 @@ mod image;
 mod manifests;
 mod pairing;
 mod safeguards;
+mod two_pairs;

@@ -1,5 +1,7 @@
-//! The dashboard's queries, run by real Prometheus on a scrape of real Envoy. `PROMETHEUS` names the binary.
+//! The dashboard's queries and the alert rules, run by real Prometheus on a scrape of real Envoy.
+//! `PROMETHEUS` names the binary.
 
+mod alerts;
 mod prometheus;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -20,7 +20,7 @@ impl Prometheus {
     pub fn scraping(mut config: Value, target: u16) -> Self {
         let port = free_port();
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("prometheus-{port}"));
-        config["global"] = json!({"scrape_interval": "1s"});
+        config["global"] = json!({"scrape_interval": "1s", "evaluation_interval": "1s"});
         config["scrape_configs"][0]["static_configs"] =
             json!([{"targets": [format!("127.0.0.1:{target}")]}]);
         fs::create_dir_all(&folder).unwrap();

@@ -14,15 +14,16 @@ pub fn manifests() -> BTreeMap<String, Vec<Value>> {
         for file in
             fs::read_dir(repository_root().join("envoy").join(folder)).unwrap().map(Result::unwrap)
         {
-            let resources = fs::read_to_string(file.path())
-                .unwrap()
-                .split("\n---\n")
-                .map(with_last_newline)
-                .collect();
+            let resources = resources_in(&fs::read_to_string(file.path()).unwrap());
             manifests.insert(format!("{folder}/{}", file.file_name().display()), resources);
         }
     }
     manifests
+}
+
+/// The documents of a YAML stream that are not empty.
+pub(crate) fn resources_in(text: &str) -> Vec<Value> {
+    text.split("\n---\n").map(with_last_newline).filter(|document| !document.is_null()).collect()
 }
 
 /// Splitting took the newline that ends a block scalar.

@@ -14,6 +14,7 @@
 //! Starting Envoy is the slow part of a test, so prefer [`Gateway::new`] and [`Gateway::shared`].
 //! `BRIDGE_MODE` picks the [`Mode`], `ENVOY` names the binary, and `make build` writes the module.
 
+pub mod chart;
 mod envoy;
 pub mod filters;
 mod gateway;
@@ -24,6 +25,7 @@ mod ports;
 pub mod rpc;
 pub mod sdk;
 mod session;
+pub mod tools;
 mod upstream;
 mod wait;
 

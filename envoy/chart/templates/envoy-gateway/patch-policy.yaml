@@ -1,0 +1,33 @@
+{{- if and (eq .Values.proxy "envoy-gateway") .Values.envoyGateway.patchPolicy }}
+{{- $namespace := include "mcp-bridge.gateway.namespace" . }}
+{{- $gateway := include "mcp-bridge.gateway.name" . }}
+{{- $listener := list $namespace $gateway .Values.envoyGateway.gateway.listener | join "/" }}
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: EnvoyPatchPolicy
+{{ include "mcp-bridge.metadata" (list . "" $namespace) }}
+spec:
+  targetRef:
+    group: gateway.networking.k8s.io
+    kind: Gateway
+    name: {{ toYaml $gateway }}
+  type: JSONPatch
+  jsonPatches:
+  # Without this, a worker whose VM has failed answers 503 until Envoy restarts.
+  - type: type.googleapis.com/envoy.config.listener.v3.Listener
+    name: {{ $listener }}
+    operation:
+      op: add
+      jsonPath: "$..http_filters[?(@.typed_config.config.name == '{{ .Release.Name }}-outer' || @.typed_config.config.name == '{{ .Release.Name }}-inner')].typed_config.config"
+      path: /failure_policy
+      value: FAIL_RELOAD
+  {{- if .Values.listenerTimeouts }}
+  # Frees a finished HTTP/2 reply that its client does not read, which otherwise takes streamIdleTimeout.
+  - type: type.googleapis.com/envoy.config.listener.v3.Listener
+    name: {{ $listener }}
+    operation:
+      op: add
+      jsonPath: "$..filters[?(@.name == 'envoy.filters.network.http_connection_manager')].typed_config"
+      path: /stream_flush_timeout
+      value: 90s
+  {{- end }}
+{{- end }}

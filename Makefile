@@ -78,8 +78,8 @@ test-e2e: build build-trap setup ## Run the end-to-end tests alone; narrow them 
 test-command: build setup ## Run the tests of the mcp-bridge command alone; narrow them with FILTER
 	cargo test --locked --package mcp-bridge-cli -- $(FILTER)
 
-test-clients: build setup ## Run ten SDK releases against both SDK servers, and check the table in docs/clients.md
-	cargo test --locked --package mcp-bridge-e2e --test client_table
+test-clients: build setup $(FASTMCP_PEERS) ## Run real clients against real servers, and check the tables in docs/clients.md
+	cargo test --locked --package mcp-bridge-e2e --test client_table -- --test-threads=1
 
 test-envoys: ## Run the end-to-end tests on every supported Envoy release
 	for version in $(ENVOY_VERSIONS); do \

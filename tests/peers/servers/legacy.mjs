@@ -8,6 +8,7 @@ import { UriTemplate } from 'sdk-1.32.3/shared/uriTemplate.js';
 import * as types from 'sdk-1.32.3/types.js';
 import { localhostHostValidation, localhostOriginValidation } from '@modelcontextprotocol/node';
 import { runTool, text } from './actions.mjs';
+import { backendGuard } from './backend.mjs';
 import { catalog, complete, contents, fill, resourceTemplate, templateContents } from './catalog.mjs';
 import { serve } from './lifecycle.mjs';
 
@@ -16,14 +17,20 @@ const LEVELS = types.LoggingLevelSchema.options;
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
-  options: { stateless: { type: 'boolean' }, json: { type: 'boolean' }, 'keep-alive-ms': { type: 'string' } },
+  options: {
+    stateless: { type: 'boolean' },
+    json: { type: 'boolean' },
+    backend: { type: 'boolean' },
+    'keep-alive-ms': { type: 'string' },
+  },
 });
 
 const { tools, prompts, resources } = catalog('legacy');
 const sessions = new Map();
 
-const serverRequestActions = {
-  ping_client: (_, call) => serverRequestActions.try_request({ method: 'ping' }, call),
+const legacyActions = {
+  count: (_, call) => text(String(call.count())),
+  ping_client: (_, call) => legacyActions.try_request({ method: 'ping' }, call),
 
   async try_request({ method, params }, call) {
     const outcome = await call.request({ method, params }).then(
@@ -43,6 +50,7 @@ function callOf(session, extra) {
     meta: extra._meta ?? {},
     headers: extra.requestInfo.headers,
     signal: extra.signal,
+    count: () => ++session.count,
     request: (request) => extra.sendRequest(request, types.ResultSchema),
     log: (level, data) =>
       LEVELS.indexOf(level) >= LEVELS.indexOf(session.level) && notify('notifications/message', { level, data }),
@@ -93,7 +101,7 @@ function createServer(session) {
 
   on('ListTools', () => ({ tools: listed(tools, 'inputSchema', 'outputSchema') }));
   on('CallTool', ({ params }, extra) =>
-    runTool(named(tools, params.name), params.arguments ?? {}, callOf(session, extra), serverRequestActions),
+    runTool(named(tools, params.name), params.arguments ?? {}, callOf(session, extra), legacyActions),
   );
   on('ListPrompts', () => ({ prompts: listed(prompts, 'arguments') }));
   on('GetPrompt', ({ params }) => fill(named(prompts, params.name).result, params.arguments));
@@ -108,7 +116,7 @@ function createServer(session) {
 }
 
 async function openSession(response) {
-  const session = { level: 'debug', subscriptions: new Set() };
+  const session = { level: 'debug', count: 0, subscriptions: new Set() };
   session.server = createServer(session);
   session.transport = new StreamableHTTPServerTransport({
     sessionIdGenerator: flags.stateless ? undefined : randomUUID,
@@ -128,6 +136,7 @@ function refuse(response, status, code, message) {
 }
 
 const guards = [localhostHostValidation(), localhostOriginValidation()];
+if (flags.backend) guards.unshift(backendGuard);
 
 serve(positionals[0], async (request, response) => {
   if (!guards.every((allows) => allows(request, response))) return;

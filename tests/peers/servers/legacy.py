@@ -36,6 +36,7 @@ if flags.keep_alive_ms:
 @dataclass
 class Preferences:
     level: str = "debug"
+    count: int = 0
     subscriptions: set = field(default_factory=set)
 
 
@@ -98,6 +99,12 @@ async def try_request(args, call):
     except McpError as refusal:
         outcome = {"error": dump(refusal.error)}
     return text(json.dumps(outcome))
+
+
+@action
+async def count(_args, call):
+    call.preferences.count += 1
+    return text(str(call.preferences.count))
 
 
 @action

@@ -3,13 +3,14 @@ import { parseArgs } from 'node:util';
 import { localhostHostValidation, localhostOriginValidation, toNodeHandler } from '@modelcontextprotocol/node';
 import { McpServer, ResourceTemplate, createMcpHandler, fromJsonSchema } from '@modelcontextprotocol/server';
 import { runTool } from './actions.mjs';
+import { backendGuard } from './backend.mjs';
 import { catalog, complete, contents, fill, resourceTemplate, templateContents } from './catalog.mjs';
 import { askRounds, inputActions, stateCodec } from './input-rounds.mjs';
 import { MAX_BODY_BYTES, serve } from './lifecycle.mjs';
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
-  options: { 'dual-era': { type: 'boolean' } },
+  options: { 'dual-era': { type: 'boolean' }, backend: { type: 'boolean' } },
 });
 
 const offered = catalog('modern');
@@ -90,6 +91,7 @@ const limits = { maxRequestBodySize: MAX_BODY_BYTES };
 const handler = createMcpHandler(createServer, { legacy: flags['dual-era'] ? 'stateless' : 'reject', ...limits });
 const handle = toNodeHandler(handler, limits);
 const guards = [localhostHostValidation(), localhostOriginValidation()];
+if (flags.backend) guards.unshift(backendGuard);
 
 serve(positionals[0], (request, response) => {
   if (guards.every((allows) => allows(request, response))) handle(request, response);

@@ -5,6 +5,7 @@ import warnings
 
 import catalog
 from actions import run_tool
+from backend import backend
 from input_rounds import ask_rounds
 from lifecycle import LOCAL_ONLY, MAX_BODY_BYTES, serve
 from mcp import MCPError
@@ -94,7 +95,8 @@ async def complete(_context, params):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("port", type=int)
-    port = parser.parse_args().port
+    parser.add_argument("--backend", action="store_true")
+    flags = parser.parse_args()
 
     # Logging is deprecated in this revision, and still has to cross the bridge.
     warnings.filterwarnings("ignore", message=".*deprecated")
@@ -115,7 +117,8 @@ def main():
         on_set_logging_level=always({}),
     )
     manager = StreamableHTTPSessionManager(server, security_settings=LOCAL_ONLY, max_request_body_size=MAX_BODY_BYTES)
-    serve(port, manager, modern_only(manager.handle_request))
+    app = modern_only(manager.handle_request)
+    serve(flags.port, manager, backend(app) if flags.backend else app)
 
 
 main()

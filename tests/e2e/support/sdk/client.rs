@@ -43,14 +43,27 @@ impl Client {
 
     #[track_caller]
     pub fn try_connect(release: Release, options: &ConnectOptions) -> Result<Self, CallError> {
+        let mut client = Self::unconnected(release);
+        client.connect_anew(options)?;
+        Ok(client)
+    }
+
+    /// Starts the driver alone, which can then make one connection after another.
+    pub fn unconnected(release: Release) -> Self {
         let process = match release {
             Release::Ts(version) => Process::spawn(node("clients/driver.mjs").arg(version)),
             Release::Py(version) => Process::spawn(&mut python(version, "clients/driver.py")),
         };
-        let mut client =
-            Self { release, process, last_id: 0, handshake: Value::Null, inbox: Vec::new() };
-        client.handshake = client.try_request("connect", options.0.clone())?;
-        Ok(client)
+        Self { release, process, last_id: 0, handshake: Value::Null, inbox: Vec::new() }
+    }
+
+    /// Connects with a new instance of the SDK's client, and forgets the events of the last.
+    #[track_caller]
+    pub fn connect_anew(&mut self, options: &ConnectOptions) -> Result<(), CallError> {
+        while self.receive(Instant::now()).is_ok() {}
+        self.inbox.clear();
+        self.handshake = self.try_request("connect", options.0.clone())?;
+        Ok(())
     }
 
     /// `protocolVersion`, `serverInfo`, `capabilities`, `instructions` and `sessionId`.

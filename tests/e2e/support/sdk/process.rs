@@ -15,7 +15,12 @@ pub fn node(script: &str) -> Command {
 }
 
 pub fn python(mcp_version: &str, script: &str) -> Command {
-    interpret(&format!(".tools/python/mcp-{mcp_version}/bin/python"), script)
+    python_in(&format!("mcp-{mcp_version}"), script)
+}
+
+/// `environment` is the name of its requirements file.
+pub fn python_in(environment: &str, script: &str) -> Command {
+    interpret(&format!(".tools/python/{environment}/bin/python"), script)
 }
 
 pub fn peers_path(relative: &str) -> PathBuf {

@@ -3,7 +3,9 @@
 use std::process::Command;
 use std::time::Instant;
 
-use super::process::{PATIENCE, Process, node, python};
+use super::process::{PATIENCE, Process, node, python, python_in};
+
+const HIGH_LEVEL: &str = "servers/high_level.py";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ServerKind {
@@ -11,6 +13,12 @@ pub enum ServerKind {
     ModernPy,
     /// `ModernTs` with the SDK's stateless legacy fallback.
     DualEraTs,
+    /// The Python SDK's high-level server, which keeps sessions for legacy clients.
+    DualEraPy,
+    /// A legacy server with the tools of `DualEraPy`. Only `make test-clients` installs it.
+    FastMcp2,
+    /// The same, but dual-era.
+    FastMcp4,
     LegacyTs(LegacyMode),
     LegacyPy(LegacyMode),
     /// `@modelcontextprotocol/server-everything`, a legacy server with tools of its own.
@@ -75,6 +83,13 @@ impl ServerKind {
             Self::ModernTs => (node("servers/modern.mjs"), &[]),
             Self::DualEraTs => (node("servers/modern.mjs"), &["--dual-era"]),
             Self::ModernPy => (python("2.4.1", "servers/modern.py"), &[]),
+            Self::DualEraPy => (python("2.4.1", HIGH_LEVEL), &["--framework", "mcp-2"]),
+            Self::FastMcp2 => {
+                (python_in("fastmcp-2.14.7", HIGH_LEVEL), &["--framework", "fastmcp-2"])
+            }
+            Self::FastMcp4 => {
+                (python_in("fastmcp-4.2.10", HIGH_LEVEL), &["--framework", "fastmcp-4"])
+            }
             Self::LegacyTs(mode) => (node("servers/legacy.mjs"), mode.flags()),
             Self::LegacyPy(mode) => (python("1.30.0", "servers/legacy.py"), mode.flags()),
             Self::Everything => (node("servers/everything.mjs"), &[]),

@@ -1,0 +1,186 @@
+# mcp-bridge in paired mode, in front of three replicas of a legacy server. The route rewrites the path and the host,
+# adds a key and keeps each session on its replica. The bridge's callouts come back through the listener, so they get
+# all of that too. From the repository's root: envoy -c envoy/envoy-callouts.yaml
+admin:
+  address:
+    socket_address: { address: 127.0.0.1, port_value: 9901 }
+
+static_resources:
+  listeners:
+  - name: mcp
+    address:
+      socket_address: { address: 127.0.0.1, port_value: 10000 }
+    # Bodies wait in the module's memory, so Envoy Gateway's small default is enough.
+    per_connection_buffer_limit_bytes: 32768
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          stat_prefix: mcp
+          # The default of 5 minutes cuts a slow tool call.
+          stream_idle_timeout: 3600s
+          # These two free a finished reply that its client does not read. Neither runs during a call.
+          stream_flush_timeout: 90s
+          common_http_protocol_options: { idle_timeout: 90s }
+          route_config:
+            virtual_hosts:
+            - name: mcp
+              domains: ["*"]
+              routes:
+              - name: mcp_server
+                match: { path: /mcp }
+                route:
+                  cluster: mcp_server
+                  prefix_rewrite: /internal/rpc
+                  host_rewrite_literal: localhost
+                  # The default timeout of 15 s cuts every stream.
+                  timeout: 0s
+                request_headers_to_add:
+                - header: { key: x-backend-key, value: example-key }
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+          http_filters:
+          # Authentication goes here, ahead of the bridge. It sees callouts too, so it must forward the credential.
+          - name: mcp_bridge_get_body
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+              default_source_code:
+                inline_string: |
+                  -- A Wasm filter cannot give a GET a body, and mcp-bridge needs one to turn a
+                  -- GET into subscriptions/listen. Load this filter ahead of the bridge.
+                  local sse_path = "/sse/?$" -- must match every sse_path in the bridge's config
+
+                  function envoy_on_request(handle)
+                    local headers = handle:headers()
+                    local method = headers:get(":method")
+                    if headers:get("upgrade") then
+                      return -- its body never ends, so it must not be awaited
+                    elseif method == "GET" then
+                      local session = headers:get("mcp-session-id") or ""
+                      local path = string.match(headers:get(":path"), "^[^?]*")
+                      if not (string.find(session, "^mcpb") or string.find(path, sse_path)) then
+                        return
+                      end
+                      local body = handle:body(true)
+                      headers:replace("content-length", tostring(body:length()))
+                    elseif method ~= "POST" then
+                      return
+                    end
+                    handle:streamInfo():dynamicMetadata():set("mcp_bridge", "get_body", "on")
+                  end
+          # Keep the two instances adjacent, outer first, and give both the same settings apart from "role".
+          - name: mcp_bridge_outer
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+              config:
+                name: mcp_bridge_outer
+                configuration:
+                  "@type": type.googleapis.com/google.protobuf.StringValue
+                  value: |
+                    {"role": "outer", "callout": {"cluster": "listener"}}
+                # Without this, a worker whose VM has failed answers 503 until Envoy restarts.
+                failure_policy: FAIL_RELOAD
+                vm_config:
+                  vm_id: mcp_bridge_outer
+                  runtime: envoy.wasm.runtime.v8
+                  code:
+                    local: { filename: dist/mcp_bridge.wasm }
+          - name: mcp_bridge_inner
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+              config:
+                name: mcp_bridge_inner
+                configuration:
+                  "@type": type.googleapis.com/google.protobuf.StringValue
+                  value: |
+                    {"role": "inner", "callout": {"cluster": "listener"}}
+                # Without this, a worker whose VM has failed answers 503 until Envoy restarts.
+                failure_policy: FAIL_RELOAD
+                vm_config:
+                  vm_id: mcp_bridge_inner
+                  runtime: envoy.wasm.runtime.v8
+                  code:
+                    local: { filename: dist/mcp_bridge.wasm }
+          # Authorization goes here, where it sees the Mcp-* headers that the bridge derives.
+          # This comes after the bridge, which keeps the cookie with the server's session and sends it back.
+          - name: envoy.filters.http.stateful_session
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.stateful_session.v3.StatefulSession
+              session_state:
+                name: envoy.http.stateful_session.cookie
+                typed_config:
+                  "@type": type.googleapis.com/envoy.extensions.http.stateful_session.cookie.v3.CookieBasedSessionState
+                  cookie: { name: mcp-replica, path: / }
+          - name: envoy.filters.http.router
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+          access_log:
+          - name: envoy.access_loggers.stdout
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  time: "%START_TIME%"
+                  host: "%REQ(:AUTHORITY)%"
+                  # The query can hold a credential or a stream's id.
+                  path: "%PATH(NQ:ORIG_OR_PATH)%"
+                  status: "%RESPONSE_CODE%"
+                  duration_ms: "%DURATION%"
+                  client_name: "%FILTER_STATE(wasm.mcp_bridge.client_name:PLAIN)%"
+                  client_version: "%FILTER_STATE(wasm.mcp_bridge.client_version:PLAIN)%"
+                  revision: "%FILTER_STATE(wasm.mcp_bridge.revision:PLAIN)%"
+                  method: "%FILTER_STATE(wasm.mcp_bridge.method:PLAIN)%"
+                  tool: "%FILTER_STATE(wasm.mcp_bridge.tool:PLAIN)%"
+
+  clusters:
+  - name: mcp_server
+    type: STRICT_DNS
+    dns_lookup_family: V4_ONLY
+    connect_timeout: 5s
+    per_connection_buffer_limit_bytes: 32768
+    # Each open stream holds a connection, and the default allows 1024.
+    circuit_breakers:
+      thresholds:
+      - { max_connections: 20000, max_pending_requests: 20000, max_requests: 20000 }
+    load_assignment:
+      cluster_name: mcp_server
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address: { address: 127.0.0.1, port_value: 3001 }
+        - endpoint:
+            address:
+              socket_address: { address: 127.0.0.1, port_value: 3002 }
+        - endpoint:
+            address:
+              socket_address: { address: 127.0.0.1, port_value: 3003 }
+  - name: listener
+    type: STATIC
+    connect_timeout: 5s
+    circuit_breakers:
+      thresholds:
+      - { max_connections: 20000, max_pending_requests: 20000, max_requests: 20000 }
+    load_assignment:
+      cluster_name: listener
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address: { address: 127.0.0.1, port_value: 10000 }
+
+# A Wasm filter's stats have names only. These rules turn each ".label.value" in them into a Prometheus label.
+stats_config:
+  stats_tags:
+  - tag_name: server
+    regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.server\.([^.]+))'
+  - tag_name: revision
+    regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.revision\.([^.]+))'
+  - tag_name: method
+    regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.method\.([^.]+))'
+  - tag_name: outcome
+    regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.outcome\.([^.]+))'
+  - tag_name: reason
+    regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.reason\.([^.]+))'
+  - tag_name: table
+    regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.table\.([^.]+))'

@@ -78,8 +78,9 @@ test-e2e: build build-trap setup ## Run the end-to-end tests alone; narrow them 
 test-command: build setup ## Run the tests of the mcp-bridge command alone; narrow them with FILTER
 	cargo test --locked --package mcp-bridge-cli -- $(FILTER)
 
-test-clients: build setup $(FASTMCP_PEERS) ## Run real clients against real servers, and check the tables in docs/clients.md
+test-clients: build setup $(FASTMCP_PEERS) $(APPLICATIONS) $(CHROMIUM_INSTALL) ## Run real clients and a browser against real servers, and check the tables in docs/clients.md
 	cargo test --locked --package mcp-bridge-e2e --test client_table -- --test-threads=1
+	CHROMIUM="$(CHROMIUM)" cargo test --locked --package mcp-bridge-e2e --test real_clients
 
 test-envoys: ## Run the end-to-end tests on every supported Envoy release
 	for version in $(ENVOY_VERSIONS); do \
@@ -136,6 +137,7 @@ mutants: $(MUTANTS) ## List the changes to protocol, translate, policy and the e
 lint: $(LINTERS) demo/server/$(NPM_STAMP) demo/tour/$(NPM_STAMP) ## Run the formatters' checks, the linters and the type checker
 	cargo fmt --all --check
 	cargo fmt --manifest-path tests/fuzz/Cargo.toml --check
+	cargo fmt --manifest-path tests/peers/applications/rmcp/Cargo.toml --check
 	cargo clippy --locked --workspace --all-features --all-targets --test '*' -- -D warnings
 	cargo clippy --locked --manifest-path tests/fuzz/Cargo.toml --no-default-features -- -D warnings
 	scripts/with-wasm-target.sh cargo clippy --locked --target $(WASM_TARGET) --lib -- -D warnings

@@ -50,6 +50,13 @@ PYTHON_PEERS := $(patsubst tests/peers/requirements/%.txt,$(TOOLS)/python/%/.ins
 PEERS := tests/peers/$(NPM_STAMP) $(PYTHON_PEERS)
 FASTMCP_PEERS := $(patsubst tests/peers/requirements/fastmcp/%.txt,$(TOOLS)/python/%/.installed,$(wildcard tests/peers/requirements/fastmcp/*.txt))
 
+# Only `make test-clients` needs these. CHROMIUM too can be set to a program of your own.
+RMCP_CLIENT := $(TOOLS)/rmcp/debug/rmcp-client
+PYTHON_APPLICATIONS := $(patsubst tests/peers/applications/%.txt,$(TOOLS)/python/%/.installed,$(wildcard tests/peers/applications/*.txt))
+APPLICATIONS := tests/peers/applications/$(NPM_STAMP) $(PYTHON_APPLICATIONS) $(RMCP_CLIENT)
+CHROMIUM ?= $(or $(shell command -v chromium),$(TOOLS)/chromium/chromium)
+CHROMIUM_INSTALL := $(filter $(TOOLS)/%,$(CHROMIUM))
+
 $(UV):
 	@scripts/require.sh python3 "Install Python 3.11 or later, with its venv module."
 	python3 -m venv $(TOOLS)/uv/$(UV_VERSION)
@@ -63,7 +70,7 @@ $(TOOLS)/envoy/%/envoy: | $(UV)
 $(RUFF): | $(UV)
 	$(UV) pip install --quiet --python $(dir $(UV))python --target $(TOOLS)/ruff/$(RUFF_VERSION) ruff==$(RUFF_VERSION)
 
-vpath %.txt tests/peers/requirements tests/peers/requirements/fastmcp tests/load/bench
+vpath %.txt tests/peers/requirements tests/peers/requirements/fastmcp tests/peers/applications tests/load/bench
 # Unoptimised, because it spends its time waiting for cargo.
 $(MUTANTS):
 	cargo install --quiet --locked --debug --root $(abspath $(@D)/..) cargo-mutants@$(MUTANTS_VERSION)
@@ -84,6 +91,15 @@ $(NODE_STAMP):
 %/$(NPM_STAMP): %/package-lock.json $(NODE_STAMP)
 	npm ci --prefix $* --loglevel=error --no-audit --no-fund --ignore-scripts
 	@touch $@
+
+$(RMCP_CLIENT): $(addprefix tests/peers/applications/rmcp/,Cargo.toml Cargo.lock main.rs)
+	cargo build --quiet --locked --manifest-path $< --target-dir $(TOOLS)/rmcp
+	@touch $@
+
+# Not pinned, because Debian keeps only its current build.
+$(TOOLS)/chromium/chromium:
+	@scripts/require.sh apt-get "Install Chromium, and name it in CHROMIUM."
+	scripts/unpack-chromium.sh $(@D)
 
 # The stem is <package>/<version>/bin/<program>.
 $(TOOLS)/conda/%:

@@ -2,7 +2,7 @@
 
 use super::caller::Caller;
 use crate::exchange::client_request::ClientRequest;
-use crate::exchange::parts::{Exchange, ServerResponse, Watch, ignore_requests};
+use crate::exchange::parts::{Exchange, ServerResponse, Upstream, Watch, ignore_requests};
 use crate::exchange::policy::{Checked, Passage};
 use crate::exchange::runtime::event::Callout;
 use crate::exchange::runtime::inbox::CalloutFailure;
@@ -44,6 +44,16 @@ pub enum Declined {
 pub type OrDeclined<T> = Result<T, Declined>;
 
 impl Declined {
+    /// Whether a legacy server itself has failed a handshake that went on the route.
+    pub fn has_reached_server(&self, upstream: &Upstream) -> bool {
+        let is_of_handshake = match self {
+            Self::Refused(_) => true,
+            Self::Unanswered(response) => response.may_be_json_rpc(),
+            Self::Modern | Self::Failed(_) => false,
+        };
+        is_of_handshake && upstream.has_sent_response()
+    }
+
     pub async fn ending(self, exchange: &Exchange) -> Ending {
         let stop = match self {
             Self::Modern => {

@@ -157,6 +157,14 @@ async fn bridge(
             return refusal.relay(exchange);
         }
         (Err(declined), _) => {
+            if method == Method::Discover
+                && is_trip_spent
+                && declined.has_reached_server(&caller.upstream)
+                && let Some(answer) =
+                    Box::pin(unchanged::ask_again(exchange, &body, &parsed)).await?
+            {
+                return answer.relay_unchanged(&exchange.responder);
+            }
             return without_session(exchange, &body, &parsed, declined, is_trip_spent).await;
         }
     };

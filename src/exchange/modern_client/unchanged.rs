@@ -4,6 +4,7 @@ use crate::exchange::era::{self, Era, Evidence};
 use crate::exchange::parts::{Exchange, ServerResponse, Watch, ignore_requests};
 use crate::exchange::policy::{Approved, Passage};
 use crate::exchange::runtime::body::{Body, Parsed};
+use crate::exchange::runtime::event::Callout;
 use crate::exchange::runtime::stats::{Ending, Outcome};
 use crate::exchange::runtime::stop::Stop;
 use crate::exchange::{peers, untranslated};
@@ -149,6 +150,20 @@ pub async fn try_as_modern(
         return Ok(Some(refusal));
     }
     refusal.relay(exchange).map(|_| None)
+}
+
+/// The server's own answer to a discovery whose trip was spent on a handshake that failed, so that
+/// the client can still fall back. `None` if a callout does not reach the server.
+pub async fn ask_again(
+    exchange: &Exchange,
+    body: &Body,
+    parsed: &Parsed<'_>,
+) -> Result<Option<ServerResponse>, Stop> {
+    let upstream = exchange.upstream();
+    let original = untranslated::approve(exchange, Passage::ModernToUnknown, body, parsed).await?;
+    let timeout = exchange.limits().callout_timeout_ms;
+    let response = upstream.call(Callout { timeout, ..upstream.repeat(original, None) }).await?;
+    Ok(response.ok().filter(|response| response.may_be_json_rpc() && !response.is_turned_away()))
 }
 
 /// The server has refused the request's legacy form as a modern one does, and has not run it.

@@ -74,6 +74,7 @@ fn rbac_sees_the_caller_and_the_tool_whatever_the_eras() {
     ] {
         for (subject, status, calls) in [("alice", 403, 0), ("admin", 200, 2)] {
             let client = as_user(&gateway, subject);
+            client.post_modern(rpc::request(1, "server/discover", json!({}))).send().result();
             let wipe = rpc::tool_call(1, "wipe", json!({}));
             for response in
                 [client.session(LATEST).post(&wipe).send(), client.post_modern(wipe).send()]

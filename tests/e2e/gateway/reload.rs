@@ -163,7 +163,8 @@ fn assert_idle_upstream_sessions_are_deleted(control_plane: ControlPlane) {
         let requests = gateway.upstream.received(kind);
         requests
             .iter()
-            .map(|request| request.header("mcp-session-id").unwrap().to_owned())
+            // A caller's first call goes with no session, and is refused.
+            .filter_map(|request| request.header("mcp-session-id").map(str::to_owned))
             .collect()
     };
     let call_as = |name: &str| {

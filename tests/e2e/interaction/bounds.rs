@@ -1,11 +1,11 @@
 //! The limits on what sessions can make the bridge hold.
 
 use serde_json::{Value, json};
-use support::{Ending, EnvoyConfig, rpc, wait_until};
+use support::{EnvoyConfig, rpc, wait_until};
 
 use crate::messages::{
-    TOOLS_CHANGED, accepted, answer, assert_failed, cancel, form, input_required, sampling,
-    text_reply,
+    TOOLS_CHANGED, accepted, answer, answer_ping, assert_failed, cancel, form, input_required,
+    sampling, text_reply,
 };
 use crate::rig::{
     BUFFERED_BYTES, HELD_CALLS, LATEST, OLDER, Rig, STREAMS, SUBSCRIPTIONS, open_get,
@@ -62,10 +62,13 @@ fn rounds_are_bounded() {
     for (rounds, is_allowed) in [(3, true), (4, false)] {
         let post = rig.ask(&session, 1, question());
         answer(&session, &get.next_message(), accepted("Ada"));
-        for _ in 1..rounds {
+        for round in 2..=rounds {
             rig.upstream
                 .next_held()
                 .result(json!({"resultType": "input_required", "requestState": "again"}));
+            if round <= 3 {
+                answer_ping(&session, &mut get);
+            }
         }
         if is_allowed {
             rig.complete_retry("done");

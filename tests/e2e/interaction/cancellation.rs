@@ -4,7 +4,7 @@ use serde_json::json;
 use support::rpc::{self, LEGACY_REVISIONS};
 
 use crate::messages::{
-    TOOLS_CHANGED, accepted, answer, assert_accepted, cancel, form, input_required, progress,
+    TOOLS_CHANGED, accepted, answer, answer_without_retry, assert_accepted, cancel, form, progress,
     text_reply,
 };
 use crate::rig::{HELD_CALLS, OLDER, Rig};
@@ -63,13 +63,13 @@ fn it_ends_a_call_that_waits_for_input() {
         "the question is withdrawn"
     );
 
-    answer(&session, &question, accepted("late"));
+    answer_without_retry(&session, &question, accepted("late"));
     rig.declared_upstream(&session);
     assert_eq!(rig.upstream.received("tools/call").len(), 2);
 }
 
 #[test]
-fn it_ends_a_call_whose_retry_is_under_way() {
+fn it_ends_a_call_and_aborts_the_retry_that_is_under_way() {
     let rig = Rig::new();
     let (session, mut get) = rig.listening(OLDER);
     let post = rig.ask(&session, 1, json!({"name": form("Your name?")}));
@@ -79,8 +79,7 @@ fn it_ends_a_call_whose_retry_is_under_way() {
     assert_ends_unanswered(post);
     rig.envoy.wait_for_stat(HELD_CALLS, 0);
 
-    // A filter cannot abort a callout, so the retry runs on. Nothing may come of it.
-    retry.result(input_required(json!({"again": form("Again?")})));
+    retry.wait_for_disconnect();
     rig.declared_upstream(&session);
     rig.listeners.list_changed("tools");
     assert_eq!(get.next_message()["method"], TOOLS_CHANGED);

@@ -1,11 +1,10 @@
 //! The ways in which a call that waits for input can go wrong. The rig checks that each frees all.
 
 use serde_json::{Value, json};
-use support::rpc;
 
 use crate::messages::{
-    accepted, answer, answer_message, assert_accepted, assert_failed, every_input, form,
-    input_required, progress, text_reply,
+    accepted, answer, answer_message, answer_ping, answer_without_retry, assert_accepted,
+    assert_failed, every_input, form, input_required, progress, text_reply,
 };
 use crate::rig::{HELD_CALLS, LATEST, OLDER, Rig, STREAMS, open_get};
 use crate::streams::reply_on;
@@ -49,7 +48,7 @@ fn an_error_answer_fails_the_call_and_withdraws_its_other_questions() {
     assert_eq!(withdrawn["method"], "notifications/cancelled");
     assert_eq!(withdrawn["params"]["requestId"], second["id"]);
 
-    answer(&session, &second, accepted("late"));
+    answer_without_retry(&session, &second, accepted("late"));
     assert_calls(&rig, 1);
 }
 
@@ -61,7 +60,7 @@ fn a_missing_answer_times_out_and_a_late_one_is_dropped() {
     let question = get.next_message();
     assert_failed(&reply_on(post), 1, "input_timeout_ms");
 
-    answer(&session, &question, accepted("late"));
+    answer_without_retry(&session, &question, accepted("late"));
     assert_calls(&rig, 1);
 }
 
@@ -81,11 +80,12 @@ fn a_timeout_ends_a_post_whose_stream_has_started() {
 #[test]
 fn a_retry_that_the_server_never_answers_times_out() {
     let rig = Rig::hasty();
-    let (session, _get) = rig.listening(OLDER);
+    let (session, mut get) = rig.listening(OLDER);
     let (post, call) = rig.start_call(&session, 1);
     call.result(json!({"resultType": "input_required", "requestState": "s"}));
+    answer_ping(&session, &mut get);
     let retry = rig.upstream.next_held();
-    assert_failed(&reply_on(post), 1, "");
+    assert_failed(&reply_on(post), 1, "input_timeout_ms");
     retry.wait_for_disconnect();
 }
 
@@ -105,7 +105,7 @@ fn a_disconnect_frees_the_call() {
     rig.envoy.wait_for_stat(HELD_CALLS, 1);
     drop(post);
     rig.envoy.wait_for_stat(HELD_CALLS, 0);
-    answer(&session, &question, accepted("late"));
+    answer_without_retry(&session, &question, accepted("late"));
     assert_calls(&rig, 1);
 
     let post = rig.ask(&session, 2, one_question());
@@ -115,7 +115,7 @@ fn a_disconnect_frees_the_call() {
     let retry = rig.upstream.next_held();
     drop(post);
     rig.envoy.wait_for_stat(HELD_CALLS, 0);
-    retry.complete(rpc::text_result("for nobody"));
+    retry.wait_for_disconnect();
     assert_calls(&rig, 3);
 }
 
@@ -154,10 +154,10 @@ fn only_the_first_answer_of_the_right_session_counts() {
     let post = rig.ask(&session, 1, json!({"one": form("One?"), "two": form("Two?")}));
     let (first, second) = (get.next_message(), get.next_message());
 
-    answer(&stranger, &first, accepted("from another session"));
+    answer_without_retry(&stranger, &first, accepted("from another session"));
     assert_accepted(&rig.post(answer_message(&first, accepted("from no session"))).send());
-    answer(&session, &first, accepted("first"));
-    answer(&session, &first, accepted("repeated"));
+    answer_without_retry(&session, &first, accepted("first"));
+    answer_without_retry(&session, &first, accepted("repeated"));
     answer(&session, &second, accepted("second"));
 
     let retry = rig.upstream.next_held();
@@ -165,10 +165,10 @@ fn only_the_first_answer_of_the_right_session_counts() {
         retry.params()["inputResponses"],
         json!({"one": accepted("first"), "two": accepted("second")})
     );
-    answer(&session, &second, accepted("during the retry"));
+    answer_without_retry(&session, &second, accepted("during the retry"));
     retry.result(input_required(json!({"two": form("Two again?")})));
     let third = get.next_message();
-    answer(&session, &second, accepted("from the round before"));
+    answer_without_retry(&session, &second, accepted("from the round before"));
     answer(&session, &third, accepted("third"));
     assert_eq!(rig.complete_retry("done"), json!({"two": accepted("third")}));
     assert_eq!(reply_on(post), text_reply(1, "done"));

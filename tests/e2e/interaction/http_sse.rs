@@ -111,8 +111,10 @@ fn a_call_that_asks_gets_its_202_before_the_answer() {
     assert_accepted(&post.response().finish());
 
     let question = channel.stream.next_message();
-    channel.send(answer_message(&question, sampled("Hello.")));
+    let answer = channel.endpoint.post(answer_message(&question, sampled("Hello.")));
+    let answer = answer.without("accept").start();
     assert_eq!(rig.complete_retry("done"), json!({"sample": sampled("Hello.")}));
+    assert_accepted(&answer.response().finish());
     assert_eq!(channel.stream.next_message(), text_reply(1, "done"));
 }
 

@@ -8,8 +8,8 @@ use support::sdk::{Server, ServerKind, report_of};
 use support::{Envoy, EnvoyConfig};
 
 use crate::messages::{
-    accepted, answer, assert_failed, every_input, form, input_required, progress, roots, sampled,
-    sampling, text_reply,
+    accepted, answer, answer_ping, answer_without_retry, assert_failed, every_input, form,
+    input_required, progress, roots, sampled, sampling, text_reply,
 };
 use crate::rig::{HELD_CALLS, LATEST, OLDER, Rig, open_get, wait_until_all_is_freed};
 use crate::streams::reply_on;
@@ -56,14 +56,17 @@ fn several_requests_in_a_round_may_be_answered_in_any_order() {
     );
     let questions = [(); 3].map(|()| get.next_message());
     let listed = json!({"roots": [{"uri": "file:///project"}]});
-    for question in questions.iter().rev() {
+    for (index, question) in questions.iter().enumerate().rev() {
         assert_eq!(rig.upstream.received("tools/call").len(), 1, "retried before the last answer");
         let result = match question["method"].as_str().unwrap() {
             "elicitation/create" => accepted("Ada"),
             "roots/list" => listed.clone(),
             _ => sampled("Hello."),
         };
-        answer(&session, question, result);
+        match index {
+            0 => answer(&session, question, result),
+            _ => answer_without_retry(&session, question, result),
+        }
     }
     assert_eq!(
         rig.complete_retry("done"),
@@ -98,6 +101,8 @@ fn each_round_carries_only_its_own_answers_and_state() {
             assert!(!question_ids.contains(&question["id"]), "{question}");
             question_ids.push(question["id"].clone());
             answer(&session, &question, accepted(key));
+        } else {
+            answer_ping(&session, &mut get);
         }
 
         call = rig.upstream.next_held();
@@ -140,12 +145,9 @@ fn progress_before_and_after_the_question_reaches_the_client() {
         answer(&session, &get.next_message(), accepted("Ada"));
         let retry = rig.upstream.next_held().sse();
         retry.event(progress(2));
+        assert_eq!(get.next_message(), progress(2), "it must not wait for the result");
         retry.result(rpc::text_result("done"));
-        assert_eq!(
-            post.finish().messages(),
-            [progress(1), progress(2), text_reply(1, "done")],
-            "{revision}"
-        );
+        assert_eq!(post.finish().messages(), [progress(1), text_reply(1, "done")], "{revision}");
     }
 }
 

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use support::{ResponseStream, Session, rpc};
 
 use crate::messages::{
-    TOOLS_CHANGED, answer, assert_failed, every_input, input_required, progress, sampled, sampling,
-    text_reply,
+    TOOLS_CHANGED, answer, answer_ping, assert_failed, every_input, input_required, progress,
+    sampled, sampling, text_reply,
 };
 use crate::rig::{LATEST, OLDER, Rig};
 use crate::streams::{reply_on, resume, resume_until_message};
@@ -109,6 +109,7 @@ fn late_writes_are_safe_under_a_small_buffer_in_every_mode() {
     // Single mode cannot hold a large body here, so the large messages are those of retries.
     let (post, call) = rig.start_call(&session, 1);
     call.result(json!({"resultType": "input_required", "requestState": "s"}));
+    answer_ping(&session, &mut get);
     rig.upstream.next_held().result(input_required(json!({"sample": sampling(&text)})));
     let question = get.next_message();
     assert_same(&question["params"], &sampling(&text)["params"]);

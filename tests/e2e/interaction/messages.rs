@@ -1,7 +1,7 @@
 //! Messages that several topics use.
 
 use serde_json::{Value, json};
-use support::{Response, Session, rpc};
+use support::{Response, ResponseStream, Session, rpc};
 
 pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 pub const UPDATED: &str = "notifications/resources/updated";
@@ -52,8 +52,22 @@ pub fn progress(step: u64) -> Value {
     rpc::notification("notifications/progress", json!({"progressToken": "token", "progress": step}))
 }
 
-#[track_caller]
+/// Sends an answer that a retry may ride. Its 202 is checked when the session is dropped.
 pub fn answer(session: &Session, question: &Value, result: Value) {
+    session.start_answer(session.post(answer_message(question, result)));
+}
+
+/// Answers the `ping` by which the bridge gets a POST for a round that has no question.
+#[track_caller]
+pub fn answer_ping(session: &Session, get: &mut ResponseStream) {
+    let ping = get.next_message();
+    assert_eq!(ping["method"], "ping", "{ping}");
+    answer(session, &ping, json!({}));
+}
+
+/// Sends an answer that no retry rides, and waits for its 202.
+#[track_caller]
+pub fn answer_without_retry(session: &Session, question: &Value, result: Value) {
     assert_accepted(&session.answer(&question["id"], result));
 }
 

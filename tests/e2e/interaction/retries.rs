@@ -47,9 +47,8 @@ fn a_retry_keeps_every_parameter_and_header_byte_for_byte() {
     call.reply_json(200, format!(r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#, first.id()));
     let given = r#"{"action":"accept","content":{"age":4.20e1},"future":true}"#;
     let id = &get.next_message()["id"];
-    assert_accepted(
-        &session.post(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{given}}}"#)).send(),
-    );
+    session
+        .start_answer(session.post(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{given}}}"#)));
 
     let retry = rig.upstream.next_held();
     for exact in [arguments, state, given] {
@@ -97,7 +96,7 @@ fn without_a_principal_a_retry_carries_the_credentials_of_the_call() {
     for answerer in [&other, &session] {
         call.result(input_required(json!({"name": form("Your name?")})));
         let answer = answer_message(&get.next_message(), accepted("Ada"));
-        assert_accepted(&answerer.post(answer).send());
+        session.start_answer(answerer.post(answer));
 
         call = rig.upstream.next_held();
         assert_eq!(call.params()["inputResponses"], json!({"name": accepted("Ada")}));
@@ -124,10 +123,12 @@ fn with_a_principal_a_retry_carries_the_credentials_of_the_latest_answer() {
         .start();
     let questions = json!({"name": form("Your name?"), "friend": form("Your friend's name?")});
     rig.upstream.next_held().result(input_required(questions));
-    for token in ["Bearer refreshed-once", "Bearer refreshed-twice"] {
+    let mut answer_with = |token: &str| {
         let answer = answer_message(&get.next_message(), accepted("Ada"));
-        assert_accepted(&session.post(answer).header("authorization", token).send());
-    }
+        session.post(answer).header("authorization", token)
+    };
+    assert_accepted(&answer_with("Bearer refreshed-once").send());
+    session.start_answer(answer_with("Bearer refreshed-twice"));
 
     let retry = rig.upstream.next_held();
     assert_eq!(retry.header("authorization"), Some("Bearer refreshed-twice"));
@@ -172,17 +173,49 @@ fn a_retry_that_fails_ends_the_call_with_an_error_under_its_id() {
     type Failure = fn(Call);
     let rig = Rig::new();
     let (session, mut get) = rig.listening(OLDER);
-    let failures: [(Failure, &str); 4] = [
+    let failures: [(Failure, &str); 3] = [
         (|retry| retry.error(400, -32602, "Stale requestState"), "Stale requestState"),
         (|retry| retry.reply_json(200, "{\"jsonrpc\":"), ""),
         (|retry| retry.sse().end(), ""),
-        (|retry| retry.sse().reset(), ""),
     ];
     for (fail, reason) in failures {
         let (post, retry) = start_retry(&rig, &session, &mut get);
         fail(retry);
         assert_failed(&reply_on(post), 1, reason);
     }
+}
+
+#[test]
+fn a_retry_that_is_reset_fails_the_call() {
+    let rig = Rig::new();
+    let (session, mut get) = rig.listening(OLDER);
+    for has_sent_head in [false, true] {
+        let post = rig.ask(&session, 1, json!({"name": form("Your name?")}));
+        let answer = session.post(answer_message(&get.next_message(), accepted("Ada"))).start();
+        let retry = rig.upstream.next_held();
+        if has_sent_head {
+            retry.sse().reset();
+            assert_failed(&reply_on(post), 1, "");
+        } else {
+            retry.reset();
+            assert_eq!(post.response().finish().status, 503, "as after a reset of the first trip");
+        }
+        // Once a filter holds a response's head, Envoy's own reply to a reset skips the filters.
+        let status = answer.response().finish().status;
+        assert!(status == 202 || (has_sent_head && status == 502), "{status}");
+    }
+}
+
+#[test]
+fn closing_the_post_that_a_retry_rides_aborts_the_retry_and_fails_the_call() {
+    let rig = Rig::new();
+    let (session, mut get) = rig.listening(OLDER);
+    let post = rig.ask(&session, 1, json!({"name": form("Your name?")}));
+    let answer = session.post(answer_message(&get.next_message(), accepted("Ada"))).start();
+    let retry = rig.upstream.next_held();
+    drop(answer);
+    retry.wait_for_disconnect();
+    assert_failed(&reply_on(post), 1, "");
 }
 
 #[test]
@@ -200,9 +233,9 @@ fn a_challenge_to_a_retry_reaches_the_client() {
 }
 
 #[test]
-fn a_retry_skips_later_filters_unless_callouts_point_back_at_the_listener() {
+fn a_retry_passes_later_filters_wherever_callouts_point() {
     let rig = Rig::guarded();
-    for (path, checked) in [("/mcp", None), ("/looped/mcp", Some("yes"))] {
+    for path in ["/mcp", "/looped/mcp"] {
         let session = rig.at(path).session_with(OLDER, every_input());
         let mut get = open_get(&session);
         let (post, retry) = start_retry(&rig, &session, &mut get);
@@ -215,7 +248,7 @@ fn a_retry_skips_later_filters_unless_callouts_point_back_at_the_listener() {
                 .all(|call| call.headers.has("x-checked"))
         );
         assert_eq!(rig.upstream.last("subscriptions/listen").header("x-checked"), Some("yes"));
-        assert_eq!(retry.header("x-checked"), checked);
+        assert_eq!(retry.header("x-checked"), Some("yes"));
         retry.complete(rpc::text_result("done"));
         assert_eq!(reply_on(post), text_reply(1, "done"));
     }

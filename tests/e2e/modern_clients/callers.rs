@@ -32,7 +32,7 @@ fn each_server_credential_and_declaration_has_a_session_of_its_own() {
         echo(&alice.at("/other/mcp")),
         echo(&alice.at(WITH_PRINCIPAL)).header("x-user", "one"),
         echo(&alice.at(WITH_PRINCIPAL)).header("x-user", "two"),
-        echo(&gateway.at(WITH_PRINCIPAL)).header("x-user", "one"),
+        echo(&gateway.at(WITH_PRINCIPAL)).header("x-user", "three"),
         declaring("clientInfo", json!({"name": "raw-client", "version": "2.0.0"})),
         declaring("clientCapabilities", json!({"experimental": {"lens": {}}})),
     ];
@@ -43,6 +43,14 @@ fn each_server_credential_and_declaration_has_a_session_of_its_own() {
     let first = sessions();
     assert_eq!(first.iter().collect::<HashSet<_>>().len(), callers.len(), "{first:?}");
     assert_eq!(sessions(), first, "each caller keeps its session");
+
+    let refreshed = echo(&caller(&gateway.at(WITH_PRINCIPAL), "refreshed")).header("x-user", "one");
+    let of_principal = echo(&alice.at(WITH_PRINCIPAL)).header("x-user", "one");
+    assert_eq!(
+        session_used(&gateway.upstream, refreshed),
+        session_used(&gateway.upstream, of_principal),
+        "a principal keeps its session through a change of token"
+    );
 }
 
 #[test]

@@ -65,7 +65,26 @@ fn it_works_however_the_server_answers_ping() {
     ];
     for answer in answers {
         let gateway = bridged(LegacyServer::new().on("ping", answer));
-        assert_eq!(discover(&gateway).send().result()["capabilities"], json!({"tools": {}}));
+        let alice = caller(&gateway, "alice");
+        // The first travels as `initialize`, and the second as `ping`.
+        for _ in 0..2 {
+            assert_eq!(discover(&alice).send().result()["capabilities"], json!({"tools": {}}));
+        }
+        assert_eq!(gateway.upstream.received("ping").len(), 1);
+    }
+}
+
+#[test]
+fn after_a_failed_handshake_the_client_gets_the_servers_own_refusal() {
+    let failures: [fn(Call); 3] = [
+        |call| call.reply(500, "out of sessions"),
+        |call| call.error(200, -32602, "Unsupported client"),
+        |call| call.result(json!({"unexpected": true})),
+    ];
+    for failure in failures {
+        let gateway = bridged(LegacyServer::new().on("initialize", failure));
+        let refused = discover(&caller(&gateway, "carol")).send();
+        assert_eq!(refused.expect_error(400, -32000), "Bad Request: Server not initialized");
     }
 }
 

@@ -1,9 +1,9 @@
 //! Every client era against every server era, at one address, down to the bytes.
 
 use serde_json::{Value, json};
-use support::{Call, Client, Headers, LegacyServer, ModernServer, Response, rpc};
+use support::{Call, Client, Headers, LegacyServer, ModernServer, Response};
 
-use crate::fixtures::{SERVER_INFO, caller, echo, serving};
+use crate::fixtures::{SERVER_INFO, caller, discover, echo, serving};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Era {
@@ -71,7 +71,10 @@ fn mcp_headers(headers: &Headers) -> Vec<String> {
 
 fn send(era: Era, client: &Client, body: &str) -> Response {
     match era {
-        Era::Modern => client.post_modern(rpc::tool_call(0, "echo", json!({}))).body(body).send(),
+        Era::Modern => {
+            discover(client).send().result();
+            echo(client).body(body).send()
+        }
         _ => client.session("2025-11-25").post(body).send(),
     }
 }

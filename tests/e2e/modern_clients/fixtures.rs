@@ -15,6 +15,7 @@ pub const SWITCHED_OFF: &str = "/off/mcp";
 pub const POLICY_HEADERS: &str = "/policy/mcp";
 pub const WITH_PRINCIPAL: &str = "/principal/mcp";
 pub const LOOPED_CALLOUTS: &str = "/looped/mcp";
+pub const PYTHON_IS_PINNED: &str = "/pinned/mcp";
 pub const STATED_LEGACY: &str = "/legacy/mcp";
 
 /// The RBAC filter after the bridge refuses a request that has this header, or names `forbidden`.
@@ -42,6 +43,7 @@ pub fn config() -> EnvoyConfig {
         {"name": "policy", "path": POLICY_HEADERS, "policy_headers": true},
         {"name": "principal", "path": WITH_PRINCIPAL, "principal": {"header": "x-user"}},
         {"name": "legacy", "path": STATED_LEGACY, "upstream_era": "legacy"},
+        {"name": "pinned", "path": PYTHON_IS_PINNED, "modern_only_clients": ["driver-py"]},
         {"name": "looped", "path": LOOPED_CALLOUTS, "callout": {"cluster": "listener"}},
     ]);
     EnvoyConfig::new()
@@ -54,8 +56,29 @@ pub fn serving(handler: impl Fn(Call) + Send + Sync + 'static) -> Gateway {
     Gateway::shared(config(), handler)
 }
 
+/// A server whose route has let through Alice, Bob and callers with no credentials.
 pub fn bridged(server: LegacyServer) -> Gateway {
-    serving(server.handler())
+    bridged_at("/mcp", server)
+}
+
+/// The same, with a client for `path`. The server has no record of the requests that it took.
+pub fn bridged_at(path: &str, server: LegacyServer) -> Gateway {
+    let mut gateway = serving(LegacyServer::new().handler());
+    gateway.client = gateway.at(path);
+    for client in [&gateway.client, &caller(&gateway, "alice"), &caller(&gateway, "bob")] {
+        admit(client);
+    }
+    wait_for_requests(&gateway.upstream, "DELETE", 1);
+    gateway.upstream.take_requests();
+    gateway.upstream.set_handler(server.handler());
+    gateway
+}
+
+/// Takes a caller through the route. It goes by another name, so the test's client has no session yet.
+#[track_caller]
+pub fn admit(client: &Client) {
+    let meta = json!({"io.modelcontextprotocol/clientInfo": {"name": "earlier", "version": "1"}});
+    client.post_modern(rpc::request(1, "server/discover", json!({"_meta": meta}))).send().result();
 }
 
 /// A server that can log and send every notification, and leaves its GET to the test.

@@ -4,8 +4,8 @@ use serde_json::json;
 use support::{Call, Gateway, LegacyServer, rpc};
 
 use crate::fixtures::{
-    SERVER_INFO, STATED_LEGACY, bridged, caller, discover, echo, echo_with_meta, log_message,
-    serving, session_of, wait_for_requests,
+    SERVER_INFO, STATED_LEGACY, bridged, bridged_at, caller, discover, echo, echo_with_meta,
+    log_message, serving, session_of, wait_for_requests,
 };
 
 /// A server that leaves its handshakes, and nothing else, to the test.
@@ -21,8 +21,9 @@ fn accept(initialize: Call) {
 
 #[test]
 fn the_handshake_comes_first_and_only_once() {
-    let gateway = bridged(LegacyServer::new());
+    let gateway = serving(LegacyServer::new().handler());
     let alice = caller(&gateway.at(STATED_LEGACY), "alice");
+    discover(&alice).send().result();
     let list = || alice.post_modern(rpc::request(1, "tools/list", json!({}))).send().result();
     for _ in 0..4 {
         assert_eq!(list()["tools"][0]["name"], "echo");
@@ -200,8 +201,8 @@ fn a_failed_handshake_fails_every_waiting_call_and_is_not_remembered() {
         |call| call.result(json!({"protocolVersion": "2027-01-01", "capabilities": {}})),
     ];
     for (case, failure) in failures.into_iter().enumerate() {
-        let gateway = bridged(LegacyServer::new().on("initialize", failure));
-        let alice = caller(&gateway.at(STATED_LEGACY), "alice");
+        let gateway = bridged_at(STATED_LEGACY, LegacyServer::new().on("initialize", failure));
+        let alice = caller(&gateway, "alice");
         for call in [(); 3].map(|()| echo(&alice).start()) {
             let response = call.response().finish();
             let failed = response.status >= 500 || response.message()["error"].is_object();

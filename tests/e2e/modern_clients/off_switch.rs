@@ -4,11 +4,11 @@ use serde_json::json;
 use support::sdk::{Client, ConnectOptions, LegacyMode, Release, Server, ServerKind, report_of};
 use support::{Envoy, LegacyServer, rpc};
 
-use crate::fixtures::{SWITCHED_OFF, bridged, config, echo};
+use crate::fixtures::{PYTHON_IS_PINNED, SWITCHED_OFF, config, echo, serving};
 
 #[test]
 fn the_request_and_the_servers_refusal_pass_untouched_for_that_server_alone() {
-    let gateway = bridged(LegacyServer::new());
+    let gateway = serving(LegacyServer::new().handler());
     let body = format!(" {:#} ", rpc::with_envelope(rpc::tool_call(1, "echo", json!({}))));
     let refused = echo(&gateway.at(SWITCHED_OFF)).body(body.clone()).send();
     assert_eq!(refused.expect_error(400, -32000), "Bad Request: Server not initialized");
@@ -32,11 +32,18 @@ fn a_dual_era_client_keeps_sampling_only_where_it_is_not_bridged() {
             (client.handshake()["protocolVersion"].clone(), outcome)
         };
 
-        let (revision, outcome) = sample(SWITCHED_OFF);
-        assert_eq!(revision, "2025-11-25", "{release}");
-        assert_eq!(outcome["result"]["content"]["text"], "Hello", "{release}: {outcome}");
+        // Only the Python client is known to fall back.
+        let (passed, bridged) = match release {
+            Release::Py(_) => (vec![SWITCHED_OFF, "/mcp"], PYTHON_IS_PINNED),
+            Release::Ts(_) => (vec![SWITCHED_OFF], "/mcp"),
+        };
+        for path in passed {
+            let (revision, outcome) = sample(path);
+            assert_eq!(revision, "2025-11-25", "{release} at {path}");
+            assert_eq!(outcome["result"]["content"]["text"], "Hello", "{release}: {outcome}");
+        }
 
-        let (revision, outcome) = sample("/mcp");
+        let (revision, outcome) = sample(bridged);
         assert_eq!(revision, rpc::MODERN, "{release}");
         assert_eq!(outcome["error"]["code"], -32601, "{release}: {outcome}");
     }

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use support::{Client, Gateway, LegacyServer, Request, Upstream, rpc};
 
 use crate::fixtures::{
-    DENIED_HEADER, LOOPED_CALLOUTS, POLICY_HEADERS, bridged, caller, config, deletion_of, discover,
-    echo, listen, notifying_server, session_used,
+    DENIED_HEADER, LOOPED_CALLOUTS, POLICY_HEADERS, bridged, bridged_at, caller, config,
+    deletion_of, discover, echo, listen, notifying_server, serving, session_used,
 };
 
 fn region_server() -> LegacyServer {
@@ -41,7 +41,7 @@ fn a_denied_caller_gets_nothing_even_from_a_kept_session() {
 
 #[test]
 fn with_policy_headers_a_rule_on_the_name_holds_in_any_spelling() {
-    let gateway = bridged(LegacyServer::new());
+    let gateway = serving(LegacyServer::new().handler());
     let client = gateway.at(POLICY_HEADERS);
     let forbidden = || client.post_modern(rpc::tool_call(1, "forbidden", json!({})));
     for (request, status) in [
@@ -71,8 +71,8 @@ fn parameter_headers_are_checked_against_the_body_even_on_a_cold_cache() {
             (json!({}), Some("eu")),
             (json!({"region": "eu"}), None),
         ] {
-            let gateway = bridged(region_server());
-            let alice = caller(&gateway.at(path), "alice");
+            let gateway = bridged_at(path, region_server());
+            let alice = caller(&gateway, "alice");
             let call = header.iter().fold(query(&alice, arguments), |call, value| {
                 call.header("mcp-param-region", value)
             });
@@ -97,7 +97,12 @@ fn with_policy_headers_a_rule_on_a_parameter_holds_and_an_unchecked_one_is_remov
     }
 
     let call = query(&client, json!({"region": "eu"})).header("mcp-param-region", "eu");
-    call.header("mcp-param-role", "admin").send().result();
+    let call = call.header("mcp-param-role", "admin");
+    // With no session the header could not be checked, so policy must see the call again without it.
+    assert_eq!(call.clone().send().status, 307);
+    let so_far = gateway.upstream.received("tools/call");
+    assert!(so_far.iter().all(|call| !call.headers.has("mcp-session-id")), "{so_far:?}");
+    call.send().result();
     let received = gateway.upstream.last("tools/call");
     assert_eq!(received.headers.names_from("mcp-param-"), ["mcp-param-region"]);
 }
@@ -117,6 +122,7 @@ fn a_404_that_policy_made_is_not_taken_for_a_lost_session_and_repeated() {
         .route(&route("moved", "route: { cluster: elsewhere }"));
     let gateway = Gateway::dedicated(config, LegacyServer::new().handler());
     let alice = caller(&gateway.at(POLICY_HEADERS), "alice");
+    discover(&alice).send().result();
     for tool in ["hidden", "moved"] {
         assert_eq!(alice.post_modern(rpc::tool_call(1, tool, json!({}))).send().status, 404);
     }

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use support::{Call, Client, EnvoyConfig, Gateway, LegacyServer, Request, rpc, wait_until};
 
 use crate::fixtures::{
-    caller, deletion_of, echo, echo_with_meta, listen, notifying_server, session_of, session_used,
+    admit, caller, deletion_of, discover, echo, echo_with_meta, listen, notifying_server,
+    session_of, session_used,
 };
 
 fn sharing_with(limits: Value) -> EnvoyConfig {
@@ -53,6 +54,7 @@ fn an_idle_session_is_deleted_unless_that_would_need_a_credential() {
 #[test]
 fn a_session_is_not_idle_while_a_call_or_a_listen_uses_it() {
     let gateway = impatient(notifying_server().on("prompts/list", Call::hold));
+    admit(&gateway);
     let list = gateway.at("/calling/mcp").post_modern(rpc::request(1, "prompts/list", json!({})));
     let calling = list.start();
     let call = gateway.upstream.next_held();
@@ -110,10 +112,9 @@ fn evicted_sessions_are_deleted_and_their_callers_go_on() {
 #[test]
 fn a_silent_handshake_fails_the_calls_that_wait_for_it() {
     let gateway = impatient(LegacyServer::new());
-    echo(&gateway).send().result();
-    gateway.upstream.take_requests();
-    gateway.upstream.set_handler(LegacyServer::new().on("initialize", Call::hold).handler());
     let alice = caller(&gateway, "alice");
+    admit(&alice);
+    gateway.upstream.set_handler(LegacyServer::new().on("initialize", Call::hold).handler());
     for call in [(); 2].map(|()| echo(&alice).start()) {
         let response = call.response().finish();
         assert!(response.status >= 500, "{response:?}");
@@ -124,6 +125,7 @@ fn a_silent_handshake_fails_the_calls_that_wait_for_it() {
 #[test]
 fn bodies_over_the_limit_are_refused_by_its_name() {
     let gateway = impatient(LegacyServer::new().on("tools/call", Call::hold));
+    discover(&gateway).send().result();
     let text = "x".repeat(70_000);
     let refused = gateway.post_modern(rpc::tool_call(1, "echo", json!({"text": text}))).send();
     assert_eq!(refused.status, 413);
@@ -142,6 +144,7 @@ fn bodies_over_the_limit_are_refused_by_its_name() {
 #[test]
 fn a_listen_for_too_many_resources_is_refused_by_the_limits_name() {
     let gateway = impatient(notifying_server());
+    discover(&gateway).send().result();
     let uris = ["test://a", "test://b", "test://c"];
     let refused = listen(&gateway, 1, json!({"resourceSubscriptions": uris})).send();
     assert!(refused.expect_error(400, -32603).contains("max_subscriptions_per_session"));

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use support::{Call, Gateway, LegacyServer, Received, Request, rpc};
 
-use crate::fixtures::{STATED_LEGACY, bridged, caller, echo, echo_with_meta, listen};
+use crate::fixtures::{STATED_LEGACY, bridged, caller, echo, echo_with_meta, listen, serving};
 
 const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
@@ -24,7 +24,7 @@ fn assert_refused(gateway: &Gateway, status: u16, code: i64, requests: Vec<Reque
 
 #[test]
 fn missing_and_mismatched_headers_get_400_and_32020() {
-    let gateway = bridged(LegacyServer::new());
+    let gateway = serving(LegacyServer::new().handler());
     for client in [gateway.client.clone(), gateway.at(STATED_LEGACY)] {
         let post = |method, params| client.post_modern(rpc::request(1, method, params));
         let call = || echo(&client);
@@ -59,7 +59,7 @@ fn missing_and_mismatched_headers_get_400_and_32020() {
 
 #[test]
 fn a_name_in_the_sentinel_is_decoded_before_it_is_compared() {
-    let gateway = bridged(LegacyServer::new());
+    let gateway = serving(LegacyServer::new().handler());
     let alice = caller(&gateway, "alice");
     for (name, header) in [
         ("echo", "=?base64?ZWNobw==?="),
@@ -75,7 +75,7 @@ fn a_name_in_the_sentinel_is_decoded_before_it_is_compared() {
 
 #[test]
 fn a_missing_or_malformed_envelope_gets_400_and_32602() {
-    let gateway = bridged(LegacyServer::new());
+    let gateway = serving(LegacyServer::new().handler());
     let with_params = |params: Value| {
         let list = rpc::request(1, "tools/list", params);
         gateway.post_modern(rpc::request(1, "tools/list", json!({}))).body(list.to_string())
@@ -98,7 +98,7 @@ fn a_missing_or_malformed_envelope_gets_400_and_32602() {
 
 #[test]
 fn an_unsupported_version_gets_400_and_32022_with_the_supported_ones() {
-    let gateway = bridged(LegacyServer::new());
+    let gateway = serving(LegacyServer::new().handler());
     for version in ["2027-01-01", "1900-01-01", "v999", "2025-11-25"] {
         let request = echo_with_meta(&gateway, json!({VERSION: version}))
             .header("mcp-protocol-version", version);
@@ -110,7 +110,7 @@ fn an_unsupported_version_gets_400_and_32022_with_the_supported_ones() {
 
 #[test]
 fn removed_methods_get_404_and_32601_although_the_server_has_them() {
-    let gateway = bridged(LegacyServer::new());
+    let gateway = serving(LegacyServer::new().handler());
     let params = json!({"uri": "test://a", "level": "info", "taskId": "1"});
     let requests = [
         "initialize",
@@ -162,7 +162,7 @@ fn a_method_that_the_server_lacks_gets_404_and_32601() {
 
 #[test]
 fn a_body_that_is_not_one_request_gets_400() {
-    let gateway = bridged(LegacyServer::new());
+    let gateway = serving(LegacyServer::new().handler());
     let call = rpc::with_envelope(rpc::tool_call(1, "echo", json!({})));
     let repeated =
         |member: &str| call.to_string().replacen(member, &format!("{member},{member}"), 1);

@@ -138,9 +138,16 @@ fn assert_result_follows_elicitation(tool: &str) {
         let mut call = tool_call(tool, 0, RESULT_BYTES);
         call["params"]["_meta"] = json!({"progressToken": "token"});
         let post = session.post(call).start();
-        accept(&session, &get.next_message());
+        let answer = json!({"action": "accept", "content": {"name": "Ada"}});
+        let answered = session.answer(&get.next_message()["id"], answer);
         let mut response = post.response();
         response.wait_for_end();
+        // The retry rides the answer, so its reply meets the neighbour as any other reply does.
+        if answered.status == 500 && chain.may_refuse_reply(RESULT_BYTES) {
+            let has_failed = response.status == 500 || response.message()["error"].is_object();
+            return assert!(has_failed, "{response:?}");
+        }
+        assert_eq!(answered.status, 202, "{answered:?}");
         if response.is_sse() {
             let on_post = response.messages().into_iter().find(|message| message["id"] == 1);
             assert_text(&on_post.unwrap_or_else(|| get.next_message()), RESULT_BYTES);

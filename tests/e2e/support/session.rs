@@ -1,10 +1,11 @@
 //! A legacy session on top of the raw client.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::{Client, Response, rpc};
+use crate::{Client, Connection, Request, Response, rpc};
 
 /// An initialized session. It derefs to a [`Client`] that sends the session's headers.
 pub struct Session {
@@ -14,6 +15,7 @@ pub struct Session {
     pub initialized: Response,
     client: Client,
     next_id: AtomicU64,
+    open_answers: OpenAnswers,
 }
 
 impl Client {
@@ -38,7 +40,13 @@ impl Client {
         let accepted =
             client.post(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).send();
         assert_eq!(accepted.status, 202, "{accepted:?}");
-        Session { id, initialized, client, next_id: AtomicU64::new(1000) }
+        Session {
+            id,
+            initialized,
+            client,
+            next_id: AtomicU64::new(1000),
+            open_answers: OpenAnswers::default(),
+        }
     }
 }
 
@@ -64,15 +72,38 @@ impl Session {
         self.post(rpc::notification(method, params)).send()
     }
 
-    /// Answers the server's request `id`.
+    /// Answers the server's request `id`, and waits for the end of any retry that rides the answer.
     #[track_caller]
     pub fn answer(&self, id: &Value, result: Value) -> Response {
         self.post(json!({"jsonrpc": "2.0", "id": id, "result": result})).send()
     }
 
+    /// Sends an answer and leaves its POST open, because a retry may ride it.
+    ///
+    /// Dropping the session fails the test unless that POST gets its 202.
+    pub fn start_answer(&self, post: Request) {
+        self.open_answers.0.lock().unwrap().push(post.start());
+    }
+
     #[track_caller]
     pub fn delete(&self) -> Response {
         self.request("DELETE").send()
+    }
+}
+
+/// The POSTs of answers whose 202 has not been read.
+#[derive(Default)]
+struct OpenAnswers(Mutex<Vec<Connection>>);
+
+impl Drop for OpenAnswers {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            return;
+        }
+        for post in self.0.get_mut().unwrap().drain(..) {
+            let response = post.response().finish();
+            assert!(response.status == 202 && response.body.is_empty(), "{response:?}");
+        }
     }
 }
 

@@ -81,7 +81,10 @@ pub fn run(mode: Mode, report: &mut Report) {
 
 fn is_bridged(step: &Step) -> bool {
     use Exchange::*;
-    let has_modern_client = matches!(step.exchange, ModernDiscover | ModernCall | ModernListen);
+    let has_modern_client = matches!(
+        step.exchange,
+        ModernDiscover | ModernDiscoverInSession | ModernCall | ModernCallInSession | ModernListen
+    );
     has_modern_client == (step.server == Era::Legacy)
 }
 

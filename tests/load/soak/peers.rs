@@ -92,6 +92,10 @@ pub fn call(tool: &str) -> Value {
     rpc::tool_call(1, tool, json!({}))
 }
 
+pub fn discover() -> Value {
+    rpc::request(1, "server/discover", json!({}))
+}
+
 pub fn subscribe() -> Value {
     rpc::request(1, "resources/subscribe", json!({"uri": "test://watched-resource"}))
 }

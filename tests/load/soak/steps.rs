@@ -6,7 +6,7 @@ use serde_json::json;
 use support::{Client, Request, rpc};
 
 use crate::peers::Era::{self, Legacy, Modern};
-use crate::peers::{LATEST, LISTEN, OLDER, call, listen, subscribe};
+use crate::peers::{LATEST, LISTEN, OLDER, call, caller, discover, listen, subscribe};
 
 #[derive(Clone, Copy)]
 pub struct Step {
@@ -27,7 +27,10 @@ pub enum Exchange {
     HttpSse,
     Subscribe,
     ModernDiscover,
+    ModernDiscoverInSession,
+    /// Its caller has sent nothing before.
     ModernCall,
+    ModernCallInSession,
     ModernListen,
 }
 
@@ -36,20 +39,26 @@ impl Exchange {
     pub fn prepare(self, client: &Client) -> Request {
         let list = rpc::request(1, "tools/list", json!({}));
         let notification = rpc::notification("com.example/noted", json!({}));
+        let discovered = || {
+            let client = caller(client, "known");
+            client.post_modern(discover()).send().result();
+            client
+        };
         match self {
             Self::Initialize => client.post(rpc::initialize(LATEST, json!({}))),
             Self::Call => client.session(LATEST).post(call("echo")),
-            Self::RetriedCall => client.session(LATEST).post(call("retry")),
+            // With no GET and no resumption, the retry is a callout.
+            Self::RetriedCall => client.session(OLDER).post(call("retry")),
             Self::List => client.session(LATEST).post(list),
             Self::Notification => client.session(LATEST).post(notification),
             Self::Get => client.session(LATEST).get(),
             Self::HttpSse => client.at("/sse").get(),
             Self::Subscribe => client.session(OLDER).post(subscribe()),
-            Self::ModernDiscover => {
-                client.post_modern(rpc::request(1, "server/discover", json!({})))
-            }
+            Self::ModernDiscover => client.post_modern(discover()),
+            Self::ModernDiscoverInSession => discovered().post_modern(discover()),
             Self::ModernCall => client.post_modern(call("echo")),
-            Self::ModernListen => client.post_modern(listen()),
+            Self::ModernCallInSession => discovered().post_modern(call("echo")),
+            Self::ModernListen => discovered().post_modern(listen()),
         }
     }
 
@@ -95,11 +104,14 @@ pub fn all() -> Vec<Step> {
         (Modern, Subscribe, (LISTEN, 0)),
         (Modern, ModernCall, probe),
         (Modern, ModernCall, ("tools/call", 0)),
-        (Legacy, ModernDiscover, ("ping", 0)),
+        (Legacy, ModernDiscover, ("initialize", 0)),
+        (Legacy, ModernDiscoverInSession, ("ping", 0)),
         (Legacy, ModernCall, probe),
         (Legacy, ModernCall, ("initialize", 0)),
         (Legacy, ModernCall, ("notifications/initialized", 0)),
         (Legacy, ModernCall, ("tools/call", 0)),
+        (Legacy, ModernCall, ("tools/call", 1)),
+        (Legacy, ModernCallInSession, ("tools/call", 0)),
         (Legacy, ModernListen, ("resources/subscribe", 0)),
         (Legacy, ModernListen, ("GET", 0)),
         (Legacy, Initialize, ("initialize", 0)),

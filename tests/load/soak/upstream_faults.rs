@@ -111,6 +111,7 @@ fn traffic(envoy: &Envoy, kind: ServerKind) -> (Vec<Request>, Request) {
         (open, latest.post(echo))
     } else {
         let client = envoy.client().with_header("authorization", "Bearer soak");
+        client.post_modern(peers::discover()).send().result();
         let open = vec![client.post_modern(peers::listen()), client.post_modern(endless_call())];
         (open, client.post_modern(echo))
     }

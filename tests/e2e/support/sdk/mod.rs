@@ -4,6 +4,7 @@
 //! a deadline and panics past it; a child is stopped when its handle is dropped.
 
 pub mod backend;
+mod application;
 mod client;
 pub mod conformance;
 mod connect_options;
@@ -12,6 +13,7 @@ mod release;
 mod server;
 mod tool_result;
 
+pub use application::Application;
 pub use client::{CallError, Client, Pending};
 pub use connect_options::ConnectOptions;
 pub use release::Release;

@@ -19,6 +19,10 @@ pub enum ServerKind {
     FastMcp2,
     /// The same, but dual-era.
     FastMcp4,
+    /// A modern server whose tools run as tasks.
+    TasksTs,
+    /// A legacy server whose tool closes its stream, to be polled.
+    PolledTs,
     LegacyTs(LegacyMode),
     LegacyPy(LegacyMode),
     /// `@modelcontextprotocol/server-everything`, a legacy server with tools of its own.
@@ -82,6 +86,8 @@ impl ServerKind {
         let (mut command, flags): (_, &[&str]) = match self {
             Self::ModernTs => (node("servers/modern.mjs"), &[]),
             Self::DualEraTs => (node("servers/modern.mjs"), &["--dual-era"]),
+            Self::TasksTs => (node("servers/tasks.mjs"), &[]),
+            Self::PolledTs => (node("servers/polled.mjs"), &[]),
             Self::ModernPy => (python("2.4.1", "servers/modern.py"), &[]),
             Self::DualEraPy => (python("2.4.1", HIGH_LEVEL), &["--framework", "mcp-2"]),
             Self::FastMcp2 => {

@@ -1,0 +1,44 @@
+//! No client is offered a tool or an extension whose calls cannot work.
+
+use serde_json::{Value, json};
+use support::{Gateway, LegacyServer, ModernServer, rpc};
+
+use crate::fixtures::{LATEST, discover};
+use crate::task_server::TASKS;
+
+const EVENTS: &str = "io.modelcontextprotocol/events";
+/// An extension that has no calls of its own.
+const APPS: &str = "io.modelcontextprotocol/ui";
+
+fn extensions() -> Value {
+    json!({TASKS: {}, EVENTS: {}, APPS: {}})
+}
+
+#[test]
+fn a_legacy_tool_that_runs_only_as_a_task_is_not_listed() {
+    let tools = ["required", "optional", "forbidden"].map(|support| {
+        json!({"name": support, "inputSchema": {"type": "object"}, "execution": {"taskSupport": support}})
+    });
+    let gateway = Gateway::new(LegacyServer::new().tools(json!(tools)).handler());
+
+    let result = gateway.post_modern(rpc::request(1, "tools/list", json!({}))).send().result();
+    let names: Vec<_> =
+        result["tools"].as_array().unwrap().iter().map(|tool| &tool["name"]).collect();
+    assert_eq!(names, ["optional", "forbidden"]);
+}
+
+#[test]
+fn a_legacy_client_is_offered_neither_tasks_nor_events() {
+    let capabilities = json!({"tools": {}, "extensions": extensions()});
+    let gateway = Gateway::new(ModernServer::new().capabilities(capabilities).handler());
+    let session = gateway.session_with(LATEST, json!({"extensions": extensions()}));
+    assert_eq!(session.initialized.result()["capabilities"]["extensions"], json!({APPS: {}}));
+}
+
+#[test]
+fn a_modern_client_is_offered_neither_tasks_nor_events() {
+    let capabilities = json!({"tools": {}, "tasks": {"list": {}}, "extensions": extensions()});
+    let gateway = Gateway::new(LegacyServer::new().capabilities(capabilities).handler());
+    let offered = discover(&gateway).send().result()["capabilities"].take();
+    assert_eq!(offered, json!({"tools": {}, "extensions": {APPS: {}}}));
+}

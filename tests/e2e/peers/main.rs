@@ -1,0 +1,19 @@
+//! Peers as people run them: servers that make tasks, odd servers, browsers, and what the SDKs tolerate.
+
+mod cookies;
+mod era_detection;
+mod extensions;
+mod fixtures;
+mod handshakes;
+mod input_rounds;
+mod local_replies;
+mod notifications;
+mod open_streams;
+mod polled_streams;
+mod preflights;
+mod request_ids;
+mod task_endings;
+mod task_server;
+mod tasks;
+mod tool_lists;
+mod url_elicitation;

@@ -1,0 +1,77 @@
+//! Servers that leave a POST's stream open after its response.
+
+use serde_json::{Value, json};
+use support::{Call, Gateway, LegacyServer, ModernServer, Request, rpc};
+
+use crate::fixtures::{LATEST, discover, initialize_result, modern_echo, signed_in};
+
+fn replying_without_end(result: Value) -> impl Fn(Call) {
+    move |call| {
+        let stream = call.sse();
+        stream.event(stream.result_message(result.clone()));
+    }
+}
+
+fn tools() -> Value {
+    json!([{"name": "echo", "inputSchema": {"type": "object"}}])
+}
+
+/// Reads no further than the result, as the SDK clients do.
+#[track_caller]
+fn result_of(request: Request) -> Value {
+    let mut response = request.open();
+    assert_eq!(response.status, 200, "{response:?}");
+    let mut message =
+        if response.is_sse() { response.next_message() } else { response.finish().json() };
+    assert!(message["result"].is_object(), "{message}");
+    message["result"].take()
+}
+
+#[test]
+fn a_legacy_server_serves_a_modern_client() {
+    let server = LegacyServer::new()
+        .on("initialize", replying_without_end(initialize_result(LATEST)))
+        .on("ping", replying_without_end(json!({})))
+        .on("tools/list", replying_without_end(json!({"tools": tools()})))
+        .on("tools/call", replying_without_end(rpc::text_result("done")));
+    let gateway = Gateway::new(server.handler());
+    let client = signed_in(&gateway);
+
+    assert_eq!(result_of(discover(&client))["supportedVersions"], json!([rpc::MODERN]));
+    assert_eq!(
+        result_of(client.post_modern(rpc::request(1, "tools/list", json!({}))))["tools"],
+        tools()
+    );
+    assert_eq!(result_of(modern_echo(&client))["content"][0]["text"], "done");
+}
+
+#[test]
+fn a_modern_server_serves_a_legacy_client() {
+    let complete = |mut result: Value| {
+        result["resultType"] = json!("complete");
+        replying_without_end(result)
+    };
+    let discovery = json!({"supportedVersions": [rpc::MODERN], "capabilities": {"tools": {}}});
+    let server = ModernServer::new()
+        .on("server/discover", complete(discovery))
+        .on("tools/list", complete(json!({"tools": tools()})))
+        .on("tools/call", complete(rpc::text_result("done")));
+    let gateway = Gateway::new(server.handler());
+
+    let initialize = gateway.post(rpc::initialize(LATEST, json!({})));
+    let mut initialized = initialize.clone().open();
+    // A probe's reply never ends, so the server's refusal shows its era, and the client is sent back.
+    if initialized.status == 307 {
+        assert_eq!(initialized.header("location"), Some("/mcp"));
+        initialized = initialize.open();
+    }
+    assert_eq!(initialized.status, 200, "{initialized:?}");
+    initialized.read_until(LATEST);
+    let session =
+        gateway.with_header("mcp-session-id", initialized.header("mcp-session-id").unwrap());
+    assert_eq!(result_of(session.post(rpc::request(1, "tools/list", json!({}))))["tools"], tools());
+    assert_eq!(
+        result_of(session.post(rpc::tool_call(2, "echo", json!({})))),
+        rpc::text_result("done")
+    );
+}

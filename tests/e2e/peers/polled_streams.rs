@@ -1,0 +1,92 @@
+//! A legacy server that ends a call's stream early, to be polled with `Last-Event-ID`.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use support::sdk::{Client, ConnectOptions, Release, Server, ServerKind, text_of};
+use support::{Call, Envoy, EnvoyConfig, Gateway, LegacyServer, rpc};
+
+use crate::fixtures::{discover, modern_echo, reply_on, signed_in};
+
+fn gateway() -> Gateway {
+    let server = LegacyServer::new().on("tools/call", Call::hold).on("GET", Call::hold);
+    let gateway = Gateway::new(server.handler());
+    discover(&signed_in(&gateway)).send().result();
+    gateway
+}
+
+fn end_after_event(call: Call, id: &str) {
+    let stream = call.sse();
+    stream.write(format!("id: {id}\nretry: 300\ndata: \n\n"));
+    stream.end();
+}
+
+#[test]
+fn the_stream_is_resumed_until_the_result_comes() {
+    let gateway = gateway();
+    let post = modern_echo(&signed_in(&gateway)).start();
+    let mut stream = gateway.upstream.next_held();
+    let call = stream.request.clone();
+    for event_id in ["first", "second"] {
+        end_after_event(stream, event_id);
+        stream = gateway.upstream.next_held();
+        assert_eq!(stream.header("last-event-id"), Some(event_id), "{:?}", stream.request);
+        assert_eq!(stream.header("mcp-session-id"), call.header("mcp-session-id"));
+        assert_eq!(stream.header("authorization"), Some("Bearer ada"));
+    }
+    let stream = stream.sse();
+    stream.event(call.result_message(rpc::text_result("done")));
+    stream.end();
+
+    let reply = reply_on(post);
+    assert_eq!((&reply["id"], text_of(&reply["result"])), (&json!(1), "done"));
+    let calls = gateway.upstream.received("tools/call");
+    assert_eq!(calls.len(), 1, "{calls:#?}");
+    assert!(gateway.upstream.received("notifications/cancelled").is_empty());
+}
+
+#[test]
+fn a_server_that_ends_each_get_at_once_is_not_polled_in_a_busy_loop() {
+    let gateway = gateway();
+    let _post = modern_echo(&signed_in(&gateway)).start();
+    let call = gateway.upstream.next_held();
+    let start = Instant::now();
+    end_after_event(call, "call");
+    for event_id in ["first", "second", "third", "fourth"] {
+        end_after_event(gateway.upstream.next_held(), event_id);
+    }
+    assert!(start.elapsed() >= Duration::from_millis(600), "{:?}", start.elapsed());
+}
+
+#[test]
+fn a_refused_resumption_fails_the_call() {
+    let gateway = gateway();
+    let post = modern_echo(&signed_in(&gateway)).start();
+    end_after_event(gateway.upstream.next_held(), "first");
+    gateway.upstream.next_held().reply(405, "");
+    assert_eq!(post.response().finish().message()["error"]["code"], -32603);
+}
+
+#[test]
+fn a_client_that_leaves_meanwhile_cancels_the_call() {
+    let gateway = gateway();
+    let post = modern_echo(&signed_in(&gateway)).start();
+    let call = gateway.upstream.next_held();
+    let id = call.id().clone();
+    end_after_event(call, "first");
+    let _resumed = gateway.upstream.next_held();
+    drop(post);
+    assert_eq!(gateway.upstream.last("notifications/cancelled").params()["requestId"], id);
+}
+
+#[test]
+fn a_typescript_tool_may_close_its_stream() {
+    let server = Server::start(ServerKind::PolledTs);
+    let envoy = Envoy::start(EnvoyConfig::new().upstream(server.port()));
+    let mut client =
+        Client::connect(Release::Ts("2.6.0"), &ConnectOptions::new(&envoy.url("/mcp")));
+    // The result is ready after the stream has been resumed, and then before.
+    for work_ms in [600, 0] {
+        assert_eq!(text_of(&client.call_tool("close_stream", json!({"work_ms": work_ms}))), "done");
+    }
+}

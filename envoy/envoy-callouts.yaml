@@ -131,6 +131,8 @@ static_resources:
                   revision: "%FILTER_STATE(wasm.mcp_bridge.revision:PLAIN)%"
                   method: "%FILTER_STATE(wasm.mcp_bridge.method:PLAIN)%"
                   tool: "%FILTER_STATE(wasm.mcp_bridge.tool:PLAIN)%"
+                  outcome: "%FILTER_STATE(wasm.mcp_bridge.outcome:PLAIN)%"
+                  error_code: "%FILTER_STATE(wasm.mcp_bridge.error_code:PLAIN)%"
 
   clusters:
   - name: mcp_server
@@ -184,3 +186,7 @@ stats_config:
     regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.reason\.([^.]+))'
   - tag_name: table
     regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.table\.([^.]+))'
+  - tag_name: era
+    regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.era\.([^.]+))'
+  - tag_name: version
+    regex: '^wasmcustom\.mcp_bridge\.\w+(?:\.\w+\.[^.]+)*?(\.version\.([^.]+))'

@@ -4,10 +4,13 @@
 use super::era::{self, Era, Evidence, Purpose};
 use super::parts::{Exchange, Watch};
 use super::policy::{Approved, Passage};
+use super::runtime::body::{Body, Parsed};
 use super::runtime::stats::{Ending, Outcome};
 use super::runtime::stop::Stop;
-use super::{legacy_client, modern_client, untranslated};
+use super::{legacy_client, modern_client, peers, untranslated};
 use crate::config::{Translate, UpstreamEra};
+use crate::protocol::http::Headers;
+use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::Request;
 use crate::protocol::meta;
 use crate::protocol::method::Method;
@@ -28,11 +31,31 @@ pub async fn get_or_delete(exchange: &Exchange) -> Ending {
                 return Box::pin(legacy_client::open_http_sse(exchange)).await;
             }
             Era::Modern => return exchange.responder.refuse_stream(),
+            Era::Legacy => {}
+            _ if request.opens_sse && peers::needs_modern(exchange) => {
+                return Box::pin(legacy_client::open_http_sse(exchange)).await;
+            }
+            _ if request.opens_sse => {
+                return try_http_sse(exchange, checked.untranslated(body.as_ref())).await;
+            }
             _ => {}
         }
     }
     exchange.forward(checked.untranslated(body.as_ref()), Watch::Nothing);
     Ok(Outcome::Passed)
+}
+
+/// The probe has not shown the era. If the server has no such stream, the client's next try is bridged.
+async fn try_http_sse(exchange: &Exchange, request: Approved) -> Ending {
+    exchange.forward(request, Watch::Response);
+    let response = exchange.response(None).await?;
+    if !matches!(response.status, 400 | 404 | 405)
+        || !exchange.platform().is_response_from_upstream()
+    {
+        return exchange.responder.release(Outcome::Passed);
+    }
+    peers::set_needs_modern(exchange, true);
+    exchange.responder.redirect_to_same_url()
 }
 
 pub async fn post(exchange: &Exchange) -> Ending {
@@ -62,7 +85,7 @@ pub async fn post(exchange: &Exchange) -> Ending {
         return Box::pin(modern_client::serve(exchange, body)).await;
     }
     // A form or any other POST that is not JSON-RPC is no reason to send a probe with its cookies.
-    let era = match parsed.is_json_rpc() {
+    let era = match may_be_mcp(&request.headers, &body, &parsed) {
         true => era::determine(exchange, Purpose::Continue).await?,
         false => era::known(exchange, Purpose::Continue).unwrap_or(Era::Unknown),
     };
@@ -98,6 +121,25 @@ pub async fn post_under_modern_version(exchange: &Exchange) -> Ending {
     }
     drop(parsed);
     Box::pin(modern_client::serve(exchange, body)).await
+}
+
+/// Whether any server could read the body as a call. One that is malformed counts, because policy
+/// must hold for it, and that takes the era.
+fn may_be_mcp(headers: &Headers, body: &Body, parsed: &Parsed<'_>) -> bool {
+    if !headers.is_plain_utf8() {
+        return true;
+    }
+    let has_method = |value: Json<'_>| {
+        value.members().any(|member| member.key.to_cow().eq_ignore_ascii_case("method"))
+    };
+    match parsed.root() {
+        Ok(root) => has_method(root) || root.items().any(has_method),
+        // The last four begin a byte order mark, UTF-16 or UTF-32.
+        Err(_) => matches!(
+            body.bytes.trim_ascii_start().first(),
+            Some(b'{' | b'[' | 0x00 | 0xEF | 0xFE | 0xFF)
+        ),
+    }
 }
 
 /// Sends the request on, and watches for a sign that the server has been upgraded.

@@ -6,7 +6,9 @@ use super::runtime::body::Body;
 use super::runtime::stop::Stop;
 use crate::protocol::error::{INVALID_REQUEST, excerpt};
 use crate::protocol::jsonrpc::{Message, Response};
+use crate::protocol::revision::Revision;
 use crate::state::request_ids;
+use crate::state::session_id::Negotiated;
 
 #[derive(Clone, Copy, Default)]
 pub struct ClientQuirks {
@@ -35,6 +37,14 @@ pub fn of_client(request: &ClientRequest) -> ClientQuirks {
     let agent = request.headers.get("user-agent").unwrap_or_default();
     let known = CLIENTS.iter().find(|(prefix, _)| agent.starts_with(prefix.as_bytes()));
     known.map(|&(_, quirks)| quirks).unwrap_or_default()
+}
+
+/// The Rust SDK reads no stream while it waits for the head of a POST's response. It sends no
+/// `User-Agent`. Under another name it shows by declaring elicitation in 2025-03-26.
+pub fn may_wait_for_head(negotiated: &Negotiated) -> bool {
+    let client = &negotiated.client;
+    client.client_info.contains(r#""name":"rmcp""#)
+        || (negotiated.revision == Revision::V2025_03_26 && client.inputs.elicitation.is_some())
 }
 
 /// Whether a response names a request of the bridge's, which shows that the server has read its id.

@@ -102,15 +102,23 @@ pub fn url_requests(response: &Response<'_>, call: Call<'_>) -> Option<String> {
             .member("params", &params.object());
         requests.member(&format!("url-{number}"), &request.object());
     }
+    (!requests.as_str().is_empty())
+        .then(|| input_required("inputRequests", &requests.object(), call))
+}
+
+/// The `input_required` response that asks for nothing but a retry with `state`.
+pub fn retry_request(state: &str, call: Call<'_>) -> String {
+    input_required(meta::REQUEST_STATE, &json::quote(state), call)
+}
+
+fn input_required(key: &str, value: &str, call: Call<'_>) -> String {
     let mut result = Pieces::default();
-    result
-        .member(meta::RESULT_TYPE, "\"input_required\"")
-        .member("inputRequests", &requests.object());
+    result.member(meta::RESULT_TYPE, "\"input_required\"").member(key, value);
     if !call.server_info.is_empty() {
         result
             .member(META, &Pieces::default().member(meta::SERVER_INFO, call.server_info).object());
     }
-    (!requests.as_str().is_empty()).then(|| jsonrpc::result(call.id, &result.object()))
+    jsonrpc::result(call.id, &result.object())
 }
 
 /// Whether a retry says that the user has turned down one of [`url_requests`].
@@ -152,7 +160,7 @@ pub fn notification(notification: &Request<'_>, audience: Audience<'_>) -> Optio
         Method::Progress => {
             let token = notification
                 .param(meta::PROGRESS_TOKEN)
-                .filter(|token| token.raw().trim_matches('"') == audience.alias)?;
+                .filter(|token| token.raw() == audience.alias || token.is_str(audience.alias))?;
             splice.replace(token, audience.progress_token?);
         }
         Method::Log if LogLevel::parse(notification.param("level")?)? >= audience.log_level? => {}

@@ -3,7 +3,6 @@
 use mcp_bridge::protocol::error::RpcError;
 use mcp_bridge::protocol::json::{Json, Pieces};
 use mcp_bridge::protocol::method::Method;
-use mcp_bridge::protocol::revision::Revision;
 use mcp_bridge::translate::declaration::Declaration;
 use mcp_bridge::translate::envelope::{self, Envelope, Received};
 

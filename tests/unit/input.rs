@@ -43,7 +43,7 @@ fn a_client_is_asked_only_what_it_declared() {
             ELICIT,
             url,
             V2025_06_18,
-            EVERYTHING,
+            r#"{"elicitation":{}}"#,
             "this 2025-06-18 client does not support URL elicitation",
         ),
         (
@@ -106,6 +106,7 @@ fn a_form_is_reduced_only_for_2025_06_18() {
 
 #[test]
 fn an_older_client_gets_one_block_in_each_message() {
+    const PLAIN: &str = r#"{"sampling":{}}"#;
     let messages = r#"{"messages":[{"content":{"type":"image"}, "role":"user","x":1},{"role":"assistant","content":[{"type":"text"},{"type":"audio"}]},{"role":"user","content":[{"type":"text"}]}]}"#;
     let split = r#"{"messages":[{"content":{"type":"image"}, "role":"user","x":1},{"role":"assistant","content":{"type":"text"}},{"role":"assistant","content":{"type":"audio"}},{"role":"user","content":{"type":"text"}}]}"#;
     for (revision, expected) in [
@@ -114,11 +115,12 @@ fn an_older_client_gets_one_block_in_each_message() {
         (V2025_06_18, Ok(split.into())),
         (V2025_11_25, Ok(messages.into())),
     ] {
-        assert_eq!(asked(SAMPLE, messages, revision, EVERYTHING), expected);
+        assert_eq!(asked(SAMPLE, messages, revision, PLAIN), expected);
     }
+    assert_eq!(asked(SAMPLE, messages, V2025_03_26, EVERYTHING), Ok(messages.into()));
     let tool_use = r#"{"messages":[{"content":{"type":"tool_use"}}]}"#;
     assert_eq!(
-        asked(SAMPLE, tool_use, V2025_06_18, EVERYTHING).unwrap_err(),
+        asked(SAMPLE, tool_use, V2025_06_18, PLAIN).unwrap_err(),
         r#"sampling in 2025-06-18 cannot carry "tool_use" content"#
     );
 }

@@ -80,8 +80,9 @@ fn a_response_answers_its_id_in_any_spelling() {
         ("9007199254740992", "9007199254740993", true),
         (r#""é/""#, r#""\u00e9\/""#, true),
         ("1", "2", false),
-        ("1", r#""1""#, false),
-        (r#""1""#, "1", false),
+        ("1", r#""1""#, true),
+        (r#""1""#, "1", true),
+        (r#""2""#, "1", false),
         (r#""a""#, r#""b""#, false),
         ("null", "1", false),
     ] {

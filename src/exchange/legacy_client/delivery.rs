@@ -33,6 +33,8 @@ pub struct HeldCallDelivery<'a> {
     pub reference: HeldCallRef,
     /// There once the POST has ended early, so that only resuming GETs reach the client.
     resumption: Option<Resumption>,
+    /// The POST has ended with no message, so the response goes on the session's GET.
+    responds_on_get: bool,
 }
 
 struct Resumption {
@@ -50,7 +52,33 @@ struct Resumption {
 impl<'a> HeldCallDelivery<'a> {
     pub fn new(session: &'a Session<'a>) -> Self {
         session.exchange.task.accept_signals();
-        Self { session, reference: HeldCallRef::first(session.exchange), resumption: None }
+        Self {
+            session,
+            reference: HeldCallRef::first(session.exchange),
+            resumption: None,
+            responds_on_get: false,
+        }
+    }
+
+    pub fn can_resume(&self) -> bool {
+        self.session.can_resume() && !self.responds_on_get
+    }
+
+    /// Ends the POST, for a client that reads its GET only then.
+    pub fn move_to_get(&mut self) {
+        let exchange = self.session.exchange;
+        if self.resumption.is_some()
+            || !self.has_channel()
+            || exchange.responder.phase() == Phase::Done
+        {
+            return;
+        }
+        self.responds_on_get = true;
+        exchange.task.outlive_stream();
+        match exchange.responder.phase() {
+            Phase::Held => exchange.responder.accept(),
+            _ => exchange.responder.end_with_events(sse::KEEPALIVE.to_owned()),
+        }
     }
 
     /// Whether the client is listening on a GET, or is about to.
@@ -70,16 +98,19 @@ impl<'a> HeldCallDelivery<'a> {
     /// Once the POST has ended, a client shows that it has left only by collecting nothing.
     pub fn require_client(&self) -> Result<(), Stop> {
         let now = self.session.exchange.task.now();
-        let has_left = self.resumption.as_ref().is_some_and(|resumption| {
-            resumption.uncollected_since.is_some_and(|since| now > since + DEPARTURE_WAIT)
-        });
+        let has_left = match &self.resumption {
+            Some(resumption) => {
+                resumption.uncollected_since.is_some_and(|since| now > since + DEPARTURE_WAIT)
+            }
+            None => self.responds_on_get && !self.has_channel(),
+        };
         if has_left { Err(Stop::Closed) } else { Ok(()) }
     }
 
     /// Sends a notification that is of use only now, if there is a way.
     pub fn report_progress(&mut self, notification: &str) -> Result<(), Stop> {
         let event = sse::message(notification);
-        if self.resumption.is_some() || (!self.has_channel() && self.session.can_resume()) {
+        if self.resumption.is_some() || (!self.has_channel() && self.can_resume()) {
             return self.send_by_resumption(&event);
         }
         self.send_progress()?;
@@ -98,10 +129,10 @@ impl<'a> HeldCallDelivery<'a> {
         if self.resumption.is_none() && self.push_on_get(&requests).await? {
             return Ok(true);
         }
-        if self.session.can_resume() {
+        if self.can_resume() {
             self.send_by_resumption(&requests)?;
         }
-        Ok(self.session.can_resume())
+        Ok(self.can_resume())
     }
 
     /// Sends on the notifications that the server has made so far. The call's own stream can take
@@ -152,7 +183,7 @@ impl<'a> HeldCallDelivery<'a> {
         }
         let events = responder.take_backlog() + &event;
         drop((message, event));
-        if !self.session.can_resume() {
+        if !self.can_resume() {
             if !self.push_on_get(&events).await? {
                 let why = "The result is too large for a response that has already begun, and the client has no GET stream that can take it";
                 return Err(Stop::failed(why));
@@ -214,7 +245,7 @@ impl<'a> HeldCallDelivery<'a> {
         // It would only break the stream.
         if events.len() > task.limits().max_stream_bytes {
             let what = "The server's message is too large for the client's GET stream";
-            return if self.session.can_resume() {
+            return if self.can_resume() {
                 Ok(false)
             } else {
                 Err(Stop::over_limit(200, "max_stream_bytes", what))

@@ -85,7 +85,7 @@ pub async fn initialize(
         Some(DiscoverOutcome::Incompatible(error)) => error,
         // A repeat skips policy, so it must never follow a refusal that policy made.
         _ if !is_sse && era::is_detected(exchange) && upstream.has_sent_response() => {
-            let is_refusal = outcome.is_some() || response.status == 400;
+            let is_refusal = (outcome.is_some() && response.status < 500) || response.status == 400;
             match Box::pin(era::probe(exchange, &upstream)).await?.evidence {
                 Evidence::ProbeRefused => {
                     peers::set_needs_modern(exchange, false);

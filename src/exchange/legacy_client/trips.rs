@@ -20,6 +20,9 @@ use crate::state::{Address, Millis};
 /// How long a client may take over a `ping` where a callout would do as well.
 const PING_WAIT: Millis = 3000;
 
+/// How long a client may be silent before it is taken to be waiting for its POST's response.
+const HEAD_WAIT: Millis = 500;
+
 pub struct Trips<'a> {
     session: &'a Session<'a>,
     pub delivery: HeldCallDelivery<'a>,
@@ -31,6 +34,7 @@ pub struct Trips<'a> {
     refreshed: Option<Credentials>,
     callouts: Callouts,
     has_ignored_ping: bool,
+    may_wait_for_head: bool,
     /// When the trip that is under way is given up.
     deadline: Millis,
 }
@@ -80,12 +84,28 @@ impl<'a> Trips<'a> {
             refreshed: None,
             callouts,
             has_ignored_ping: false,
+            may_wait_for_head: quirks::may_wait_for_head(&session.record.negotiated),
             deadline: 0,
         }
     }
 
     /// Waits for an answer to one of the requests that `is_open` accepts. `None` after the deadline.
     pub async fn next_answer(
+        &mut self,
+        deadline: Millis,
+        is_open: &dyn Fn(u32) -> bool,
+    ) -> Result<Option<Answer>, Stop> {
+        if std::mem::take(&mut self.may_wait_for_head) {
+            let soon = deadline.min(self.session.exchange.task.now() + HEAD_WAIT);
+            if let Some(answer) = self.wait_for_answer(soon, is_open).await? {
+                return Ok(Some(answer));
+            }
+            self.delivery.move_to_get();
+        }
+        self.wait_for_answer(deadline, is_open).await
+    }
+
+    async fn wait_for_answer(
         &mut self,
         deadline: Millis,
         is_open: &dyn Fn(u32) -> bool,
@@ -125,7 +145,9 @@ impl<'a> Trips<'a> {
     /// Lets time pass before the next trip.
     pub async fn pause(&mut self, duration: Millis) -> Result<(), Stop> {
         self.delivery.send_progress()?;
-        self.next_answer(self.session.exchange.task.now() + duration, &|_| false).await.map(drop)
+        self.wait_for_answer(self.session.exchange.task.now() + duration, &|_| false)
+            .await
+            .map(drop)
     }
 
     /// Sends a request, and returns the server's response as soon as its head has come.
@@ -187,7 +209,7 @@ impl<'a> Trips<'a> {
         let is_callout_as_good = self.callouts != Callouts::Unproven;
         // Some clients claim a revision whose resumption they lack, so that comes last.
         let can_ask =
-            self.delivery.has_channel() || (self.session.can_resume() && !is_callout_as_good);
+            self.delivery.has_channel() || (self.delivery.can_resume() && !is_callout_as_good);
         if self.carrier.is_some() || self.has_ignored_ping || !can_ask {
             return Ok(self.carrier.is_some());
         }

@@ -16,6 +16,9 @@ use crate::state::upstream_sessions::{Location, UpstreamEntry};
 use crate::translate::declaration::Declaration;
 use crate::translate::envelope::Received;
 
+/// How much more state this direction's flows have than the others.
+const FLOW_BYTES: usize = 3 * 1024;
+
 const DECLARATION_BYTES: usize = 64 * 1024;
 
 /// What the request's own probe came to, which decides what a handshake proves of the era.
@@ -82,7 +85,10 @@ impl<'a> Caller<'a> {
             has_seen_balancer: Cell::new(false),
             address: Key::of(&[exchange.platform().client_ip().unwrap_or_default().as_bytes()])
                 .short(),
-            _permit: exchange.task.account.reserve(client.client_info.len() + declared.len())?,
+            _permit: exchange
+                .task
+                .account
+                .reserve(FLOW_BYTES + client.client_info.len() + declared.len())?,
             upstream,
             client,
         })

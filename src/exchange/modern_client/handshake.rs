@@ -47,9 +47,9 @@ impl Declined {
     /// Whether a legacy server itself has failed a handshake that went on the route.
     pub fn has_reached_server(&self, upstream: &Upstream) -> bool {
         let is_of_handshake = match self {
-            Self::Refused(_) => true,
+            Self::Refused { .. } => true,
             Self::Unanswered(response) => response.may_be_json_rpc(),
-            Self::Modern | Self::Failed(_) => false,
+            Self::Modern | Self::NeedsRoute | Self::Failed(_) => false,
         };
         is_of_handshake && upstream.has_sent_response()
     }
@@ -153,7 +153,9 @@ async fn initialize(
                 exchange.gate(passage).translated(checked, initialize).with(sessionless),
                 Watch::Response,
             );
-            exchange.response(None).await?
+            exchange
+                .response(Some(exchange.task.now() + exchange.limits().callout_timeout_ms))
+                .await?
         }
         None => match upstream.call(upstream.own_request(&[], initialize)).await? {
             Ok(response) if response.is_turned_away() && !response.head.has("www-authenticate") => {

@@ -3,6 +3,7 @@
 use super::call::Call;
 use super::caller::{Caller, Probed};
 use super::handshake::{Declined, Opener};
+use super::resumption::ResumptionPoint;
 use super::strict::{self, ModernRequest};
 use super::upstream_session::UpstreamSession;
 use super::{listen, unchanged};
@@ -127,6 +128,16 @@ async fn bridge(
     };
     let (caller, method) = (Caller::new(exchange, &envelope, probe)?, request.message.method);
     let has_made_trip = refusal.is_some();
+    if let Some(point) = ResumptionPoint::of(&request.message).filter(|_| method.takes_input()) {
+        if has_made_trip {
+            return exchange.responder.redirect_to_same_url();
+        }
+        let mut call = Call::new(UpstreamSession::named_by(&caller, &point), passage, &request)?;
+        Box::pin(call.send_as_resumption(&request.message, point)).await?;
+        drop(parsed);
+        drop(body);
+        return Box::pin(call.finish(None)).await;
+    }
     let by_route = || {
         exchange
             .gate(passage)

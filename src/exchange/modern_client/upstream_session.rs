@@ -2,6 +2,7 @@
 
 use super::caller::{Caller, Probed};
 use super::handshake::{self, Opener, OrDeclined};
+use super::resumption::ResumptionPoint;
 use crate::exchange::era::{self, Evidence};
 use crate::exchange::parts::ignore_requests;
 use crate::exchange::runtime::budget::Permit;
@@ -41,6 +42,8 @@ pub enum Kind {
     Shared,
     /// It is this request's alone, and ends with it.
     Own,
+    /// A retry has named it, or is going to. It is neither stored nor deleted.
+    Lent,
     /// There has been no handshake yet.
     Unopened,
 }
@@ -134,8 +137,45 @@ impl<'a> UpstreamSession<'a> {
                 if holds_for_all { Evidence::Initialized } else { Evidence::SessionReused },
             );
         }
+        // A client that sent back a cookie which changes would count as a new caller each time.
+        if session.kind == Kind::Shared && session.record.id.is_some() {
+            caller.exchange.responder.withhold_cookies();
+        }
         session.permit.resize(session.record.description_bytes())?;
         Ok(opened.map(|()| session))
+    }
+
+    /// The session in which a retry resumes its call.
+    pub fn named_by(caller: &'a Caller<'a>, point: &ResumptionPoint) -> Self {
+        let record = UpstreamRecord {
+            id: point.session_id.clone(),
+            version: point.version.clone(),
+            location: Some(caller.location(point.cookies.clone())),
+            ..handshake::no_session()
+        };
+        let permit = caller.exchange.task.account.empty_permit(Resource::Bytes);
+        Self { caller, record, kind: Kind::Lent, is_new: false, is_listener: false, permit }
+    }
+
+    /// Leaves the session to the retry that brings the point back.
+    pub fn lend(&mut self, alias: &str, last_event_id: String) -> ResumptionPoint {
+        let ends_session = self.kind == Kind::Own;
+        if ends_session {
+            self.kind = Kind::Lent;
+        }
+        ResumptionPoint {
+            last_event_id,
+            alias: alias.to_owned(),
+            session_id: self.record.id.clone(),
+            version: self.record.version.clone(),
+            cookies: self
+                .record
+                .location
+                .as_ref()
+                .map(|location| location.cookies.clone())
+                .unwrap_or_default(),
+            ends_session,
+        }
     }
 
     async fn find_or_open(&mut self) -> Result<OrDeclined<()>, Stop> {
@@ -251,10 +291,6 @@ impl<'a> UpstreamSession<'a> {
         location.cookies = cookies::updated(&location.cookies, head);
         location.is_replicated = true;
         self.update(|stored| stored.location.clone_from(&self.record.location));
-        // A client that sent back a cookie which changes would count as a new caller each time.
-        if self.kind == Kind::Shared && self.record.id.is_some() {
-            self.caller.exchange.responder.withhold_cookies();
-        }
     }
 
     /// Edits the stored session, if it is still this one.

@@ -298,6 +298,7 @@ impl Responder {
         // A client would read `//host/path` as another site.
         let guard = if target.starts_with("//") || target.starts_with("/\\") { "/." } else { "" };
         let head = cors::browser_headers(&self.server_head.borrow())
+            .filtered(|name| name != cookies::SET_COOKIE || !self.withholds_cookies.get())
             .with("location", [guard, &target].concat());
         self.send_local(307, head, Vec::new());
         Ok(Outcome::Bridged)

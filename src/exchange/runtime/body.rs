@@ -49,11 +49,6 @@ impl Parsed<'_> {
         self.document.as_ref().map(Document::root).map_err(|&syntax| syntax)
     }
 
-    /// Whether it is a JSON-RPC message, or an array that starts with one.
-    pub fn is_json_rpc(&self) -> bool {
-        self.root().is_ok_and(|root| Message::parse(root.items().next().unwrap_or(root)).is_ok())
-    }
-
     /// `None` for anything but one JSON-RPC message.
     pub fn message(&self) -> Option<Message<'_>> {
         Message::parse(self.root().ok()?).ok()

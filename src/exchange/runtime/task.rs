@@ -224,6 +224,10 @@ impl TaskHandle {
         .await
     }
 
+    pub async fn sleep_until(&self, time: Millis) -> Result<(), Stop> {
+        self.wait(Some(time), |_| None::<()>).await.map(drop)
+    }
+
     pub async fn next_signal(&self, deadline: Millis) -> Result<Option<Signal>, Stop> {
         self.wait(Some(deadline), Inbox::take_signal).await
     }

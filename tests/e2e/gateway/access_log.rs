@@ -118,3 +118,33 @@ fn the_logs_give_advice_and_hold_no_credential_session_id_or_argument() {
         }
     }
 }
+
+#[test]
+fn the_access_log_has_the_outcome_and_the_error_code() {
+    let server =
+        ModernServer::new().on("prompts/get", |call| call.error(200, -32602, "No such prompt"));
+    let gateway = Gateway::dedicated(EnvoyConfig::new(), server.handler());
+    let session = gateway.session(LATEST);
+    session.post(echo_call()).send();
+    session.call("prompts/get", json!({"name": "absent"}));
+    session.post(echo_call()).header("mcp-name", "other").send();
+    let refusing =
+        ModernServer::new().on("server/discover", |call| call.error(500, -32000, "Down"));
+    gateway.upstream.set_handler(refusing.handler());
+    gateway.post(rpc::initialize(LATEST, json!({}))).send();
+
+    for (method, outcome, code) in [
+        (json!("initialize"), "bridged", Value::Null),
+        (json!("tools/call"), "bridged", Value::Null),
+        (json!("prompts/get"), "failed", json!("-32602")),
+        (Value::Null, "refused", json!("-32020")),
+        (json!("initialize"), "failed", json!("-32000")),
+    ] {
+        let is_expected = |entry: &Value| {
+            entry["method"] == method && entry["outcome"] == outcome && entry["error_code"] == code
+        };
+        wait_for(&format!("{method} as {outcome} with {code}"), || {
+            gateway.envoy.access_log().into_iter().find(is_expected)
+        });
+    }
+}

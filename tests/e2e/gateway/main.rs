@@ -3,6 +3,7 @@
 mod access_log;
 mod authorization;
 mod callouts;
+mod era_stats;
 mod eras;
 mod fixtures;
 mod many_servers;

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::messages::{TOOLS_CHANGED, assert_failed, every_input, form, roots, sampling};
+use crate::messages::{
+    TOOLS_CHANGED, assert_failed, every_input, form, inputs_of, roots, sampling,
+};
 use crate::rig::{LATEST, OLDER, Rig, open_get};
 use crate::streams::reply_on;
 
@@ -100,15 +102,15 @@ fn a_request_that_cannot_be_carried_fails_the_call_and_asks_nothing() {
     let rig = Rig::new();
     let tool_use = json!({"type": "tool_use", "id": "1", "name": "clock", "input": {}});
     for (revision, capabilities, request, reason) in [
-        (OLDER, every_input(), url(), "URL elicitation"),
+        (OLDER, inputs_of(OLDER), url(), "URL elicitation"),
         (LATEST, json!({"roots": {}, "elicitation": {}}), url(), "URL elicitation"),
         (LATEST, json!({"roots": {}, "elicitation": {"url": {}}}), form("?"), "form elicitation"),
-        ("2025-03-26", every_input(), form("?"), "elicitation"),
-        (OLDER, every_input(), form_of(choices(), &["toppings"]), "toppings"),
-        (OLDER, every_input(), sampling_with_tools(), "tools"),
+        ("2025-03-26", inputs_of("2025-03-26"), form("?"), "elicitation"),
+        (OLDER, inputs_of(OLDER), form_of(choices(), &["toppings"]), "toppings"),
+        (OLDER, inputs_of(OLDER), sampling_with_tools(), "tools"),
         (LATEST, json!({"roots": {}, "sampling": {}}), sampling_with_tools(), "tools"),
-        (OLDER, every_input(), sampling_of(tool_use), "tool_use"),
-        ("2024-11-05", every_input(), sampling_of(audio()), "audio"),
+        (OLDER, inputs_of(OLDER), sampling_of(tool_use), "tool_use"),
+        ("2024-11-05", inputs_of("2024-11-05"), sampling_of(audio()), "audio"),
         (LATEST, json!({"roots": {}}), sampling("Hi"), "sampling"),
         (LATEST, every_input(), json!({"method": "tools/call", "params": {}}), "tools/call"),
         (LATEST, every_input(), json!({"method": "elicitation/create"}), "params"),
@@ -123,16 +125,14 @@ fn a_request_that_cannot_be_carried_fails_the_call_and_asks_nothing() {
 }
 
 #[test]
-fn the_server_is_told_only_of_what_the_revision_can_be_asked() {
+fn the_server_is_told_of_what_the_client_declares_whatever_its_revision() {
     let rig = Rig::new();
-    for (revision, declared) in [
-        ("2024-11-05", json!({"roots": {}, "sampling": {}})),
-        ("2025-03-26", json!({"roots": {}, "sampling": {}})),
-        (OLDER, json!({"roots": {}, "sampling": {}, "elicitation": {}})),
-        (LATEST, every_input()),
-    ] {
-        let (session, _get) = rig.listening(revision);
-        assert_eq!(rig.declared_upstream(&session), declared, "{revision}");
+    for revision in ["2024-11-05", "2025-03-26", OLDER, LATEST] {
+        for declared in [inputs_of(revision), every_input()] {
+            let session = rig.session_with(revision, declared.clone());
+            let _get = open_get(&session);
+            assert_eq!(rig.declared_upstream(&session), declared, "{revision}");
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use support::{Client, ResponseStream, rpc};
 
 use crate::large_messages::{assert_same, large_text};
 use crate::messages::{
-    TOOLS_CHANGED, answer_message, assert_accepted, assert_failed, every_input, input_required,
+    TOOLS_CHANGED, answer_message, assert_accepted, assert_failed, input_required, inputs_of,
     progress, sampled, sampling, text_reply,
 };
 use crate::rig::{HELD_CALLS, Rig, STREAMS};
@@ -32,7 +32,7 @@ impl Channel {
     #[track_caller]
     fn initialized(rig: &Rig) -> Self {
         let mut channel = Self::open(rig);
-        let reply = channel.request(rpc::initialize("2024-11-05", every_input()));
+        let reply = channel.request(rpc::initialize("2024-11-05", inputs_of("2024-11-05")));
         assert_eq!(reply["result"]["protocolVersion"], "2024-11-05");
         channel.send(rpc::notification("notifications/initialized", json!({})));
         channel

@@ -9,7 +9,7 @@ use support::{Envoy, EnvoyConfig};
 
 use crate::messages::{
     accepted, answer, answer_ping, answer_without_retry, assert_failed, every_input, form,
-    input_required, progress, roots, sampled, sampling, text_reply,
+    input_required, inputs_of, progress, roots, sampled, sampling, text_reply,
 };
 use crate::rig::{HELD_CALLS, LATEST, OLDER, Rig, open_get, wait_until_all_is_freed};
 use crate::streams::reply_on;
@@ -171,7 +171,7 @@ fn a_json_only_client_and_a_batch_get_their_result_in_their_own_form() {
 fn a_call_that_arrives_before_the_get_waits_for_it() {
     let rig = Rig::new();
     for revision in ["2024-11-05", "2025-03-26", OLDER] {
-        let session = rig.session_with(revision, every_input());
+        let session = rig.session_with(revision, inputs_of(revision));
         let (post, call) = rig.start_call(&session, 1);
         assert_eq!(call.meta("clientCapabilities")["sampling"], json!({}));
         call.result(input_required(json!({"sample": sampling("Hi")})));

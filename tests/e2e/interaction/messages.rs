@@ -7,6 +7,15 @@ pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 pub const UPDATED: &str = "notifications/resources/updated";
 
 /// The capabilities of a client that can answer anything.
+/// All that a client of `revision` can declare.
+pub fn inputs_of(revision: &str) -> Value {
+    match revision {
+        "2024-11-05" | "2025-03-26" => json!({"roots": {}, "sampling": {}}),
+        "2025-06-18" => json!({"roots": {}, "sampling": {}, "elicitation": {}}),
+        _ => every_input(),
+    }
+}
+
 pub fn every_input() -> Value {
     json!({"roots": {}, "sampling": {"tools": {}}, "elicitation": {"form": {}, "url": {}}})
 }

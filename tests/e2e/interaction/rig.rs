@@ -11,7 +11,7 @@ use support::{
 };
 
 use crate::listeners::Listeners;
-use crate::messages::{every_input, input_required};
+use crate::messages::{input_required, inputs_of};
 
 /// The newest revision whose clients can neither reopen nor resume a stream.
 pub const OLDER: &str = "2025-06-18";
@@ -102,7 +102,7 @@ impl Rig {
     /// A session that can answer anything, and its open GET.
     #[track_caller]
     pub fn listening(&self, revision: &str) -> (Session, ResponseStream) {
-        let session = self.session_with(revision, every_input());
+        let session = self.session_with(revision, inputs_of(revision));
         let stream = open_get(&session);
         (session, stream)
     }

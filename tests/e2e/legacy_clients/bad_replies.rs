@@ -69,7 +69,7 @@ fn a_stream_that_ends_without_the_answer_ends_with_an_error_for_the_call() {
 fn a_result_of_an_unknown_type_is_an_error_and_no_empty_success() {
     let gateway = holding("tools/call");
     let response =
-        answered_by(&gateway, |call| call.result(json!({"resultType": "task", "taskId": "1"})));
+        answered_by(&gateway, |call| call.result(json!({"resultType": "deferred", "id": "1"})));
     expect_internal_error(&response);
 }
 

@@ -214,9 +214,11 @@ fn a_private_list_serves_its_caller_alone_and_a_public_one_serves_all() {
         |client, user| client.with_header("cookie", format!("user={user}")),
         |client, user| client.at(&format!("/mcp?key={user}")),
     ];
-    for caller in callers {
-        for (scope, bobs_header, fetches) in [("private", "bob: eu", 2), ("public", "alice: eu", 1)]
-        {
+    // A query may select other tools, so a list is public only within it.
+    for (caller, shares_url) in callers.into_iter().zip([true, true, false]) {
+        for scope in ["private", "public"] {
+            let (bobs_header, fetches) =
+                if scope == "public" && shares_url { ("alice: eu", 1) } else { ("bob: eu", 2) };
             let server = ModernServer::new().on("tools/list", move |call| {
                 let user =
                     if format!("{:?}", call.request).contains("alice") { "Alice" } else { "Bob" };

@@ -7,6 +7,7 @@ mod fixtures;
 mod handshakes;
 mod input_rounds;
 mod local_replies;
+mod lost_sessions;
 mod notifications;
 mod open_streams;
 mod polled_streams;

@@ -90,3 +90,32 @@ fn a_typescript_tool_may_close_its_stream() {
         assert_eq!(text_of(&client.call_tool("close_stream", json!({"work_ms": work_ms}))), "done");
     }
 }
+
+#[test]
+fn a_resumed_stream_that_stays_open_is_read_on_the_clients_retry() {
+    let gateway = gateway();
+    let post = modern_echo(&gateway).start();
+    let call = gateway.upstream.next_held();
+    let request = call.request.clone();
+    end_after_event(call, "first");
+    let _callout = gateway.upstream.next_held().sse();
+    let state = reply_on(post)["result"]["requestState"].take();
+    assert!(gateway.upstream.received("DELETE").is_empty());
+
+    let mut retry = rpc::tool_call(2, "echo", json!({"n": 1}));
+    retry["params"]["requestState"] = state;
+    let post = gateway.post_modern(retry).start();
+    let get = gateway.upstream.next_held();
+    assert_eq!((get.kind(), get.header("last-event-id")), ("GET", Some("first")));
+    assert_eq!(get.header("x-envoy-internal"), None, "it must take the route");
+    let stream = get.sse();
+    stream.event(request.result_message(rpc::text_result("done")));
+
+    let reply = post.response().next_message();
+    assert_eq!((&reply["id"], text_of(&reply["result"])), (&json!(2), "done"));
+    assert_eq!(
+        gateway.upstream.last("DELETE").header("mcp-session-id"),
+        request.header("mcp-session-id")
+    );
+    assert!(gateway.upstream.received("notifications/cancelled").is_empty());
+}

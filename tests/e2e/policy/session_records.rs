@@ -88,7 +88,8 @@ fn a_get_or_a_subscription_that_the_route_refuses_writes_no_record() {
 fn an_id_with_no_record_gets_one_after_a_trip_on_the_route() {
     let replicas = Replicas::start();
     let (upstream, envoy) = (&replicas.gateway.upstream, &replicas.gateway.envoy);
-    let requests: [(fn(&Client) -> Request, _); 3] =
+    type MakeRequest = fn(&Client) -> Request;
+    let requests: [(MakeRequest, _); 3] =
         [(set_level, "server/discover"), (unsubscribe, "server/discover"), (delete, "DELETE")];
     let sessions = requests.map(|(request, on_route)| {
         let session = replicas.unknown_session();

@@ -3,8 +3,8 @@
 //! The programs are in `tests/peers/`, whose README lists their tools and commands. Every wait has
 //! a deadline and panics past it; a child is stopped when its handle is dropped.
 
-pub mod backend;
 mod application;
+pub mod backend;
 mod client;
 pub mod conformance;
 mod connect_options;

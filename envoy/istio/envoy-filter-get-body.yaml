@@ -35,12 +35,12 @@ spec:
               function envoy_on_request(handle)
                 local headers = handle:headers()
                 local method = headers:get(":method")
-                if headers:get("upgrade") then
-                  return -- its body never ends, so it must not be awaited
-                elseif method == "GET" then
+                if method == "GET" then
                   local session = headers:get("mcp-session-id") or ""
                   local path = string.match(headers:get(":path"), "^[^?]*")
-                  if not (string.find(session, "^mcpb") or string.find(path, sse_path)) then
+                  local needs_body = string.find(session, "^mcpb") or string.find(path, sse_path)
+                  -- The body of an upgrade never ends, so it must not be awaited.
+                  if not needs_body or headers:get("upgrade") then
                     return
                   end
                   local body = handle:body(true)
@@ -48,5 +48,6 @@ spec:
                 elseif method ~= "POST" then
                   return
                 end
+                -- Any POST may be an initialize, which must know whether this filter is here.
                 handle:streamInfo():dynamicMetadata():set("mcp_bridge", "get_body", "on")
               end

@@ -5,20 +5,26 @@ use std::cell::OnceCell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
-use super::runtime::event::Credentials;
+use super::runtime::budget::{Account, Permit};
+use super::runtime::event::{Credentials, Resource};
 use super::runtime::platform::Platform;
 use super::runtime::shares::Groups;
+use super::runtime::stop::Stop;
+use super::runtime::worker::Runtime;
 use crate::config::{self, Endpoint, Server};
 use crate::protocol::http::{self, Headers};
 use crate::protocol::revision::Revision;
 use crate::state::workers::GroupId;
-use crate::state::{Key, session_id};
+use crate::state::{Address, Key, session_id};
 
 /// In the query of a POST, it names the HTTP+SSE stream that takes the response.
 pub const STREAM_PARAMETER: &str = "mcp_bridge_stream=";
 
 /// These may name a proxy in front of the callers, and so do not show that a caller is known.
 const PROXY_CREDENTIALS: [&str; 2] = ["proxy-authorization", "x-forwarded-client-cert"];
+
+/// What an exchange takes besides its head and its bodies: its flow's state, and its task.
+const EXCHANGE_BYTES: usize = 11 * 1024;
 
 pub struct ClientRequest {
     pub server: Rc<Server>,
@@ -42,10 +48,15 @@ impl ClientRequest {
     pub fn new(endpoint: Endpoint, headers: Headers, platform: &dyn Platform) -> Self {
         let target = headers.text(http::PATH).unwrap_or_default();
         let (path, query) = http::split_target(&target);
-        let sse_session = query.split('&').find_map(|pair| pair.strip_prefix(STREAM_PARAMETER));
-        let other_pairs = query.split('&').filter(|pair| !pair.starts_with(STREAM_PARAMETER));
+        let (mut other_pairs, mut sse_session) = (Vec::new(), None);
+        for pair in query.split('&').filter(|_| !query.is_empty()) {
+            match pair.strip_prefix(STREAM_PARAMETER) {
+                Some(session) => sse_session = sse_session.or(Some(session)),
+                None => other_pairs.push(pair),
+            }
+        }
         Self {
-            query: other_pairs.collect::<Vec<_>>().join("&"),
+            query: other_pairs.join("&"),
             sse_session: sse_session.map(String::from),
             opens_sse: endpoint.sse_messages_path.is_some(),
             path: endpoint.sse_messages_path.unwrap_or_else(|| path.to_owned()),
@@ -67,7 +78,10 @@ impl ClientRequest {
     }
 
     pub fn session_id(&self) -> Option<&[u8]> {
-        self.sse_session.as_deref().map(str::as_bytes).or(self.headers.get(http::SESSION_ID))
+        self.sse_session
+            .as_deref()
+            .map(str::as_bytes)
+            .or_else(|| self.headers.get(http::SESSION_ID))
     }
 
     /// Whether it names a session of the bridge's, and not one of the server's.
@@ -138,6 +152,21 @@ impl ClientRequest {
             self.is_credential(name) && !PROXY_CREDENTIALS.contains(&name) && !value.is_empty()
         };
         !self.headers.iter().any(names_caller)
+    }
+
+    pub fn open_account(self: &Rc<Self>, runtime: &Runtime, address: Address) -> Rc<Account> {
+        let (request, platform) = (Rc::clone(self), Rc::clone(&runtime.platform));
+        Account::new(&runtime.budget, address, Box::new(move || request.groups(&*platform)))
+    }
+
+    /// The memory that the request's exchange takes besides its bodies.
+    pub fn exchange_bytes(&self) -> usize {
+        // The path, the query and the credentials are kept twice.
+        EXCHANGE_BYTES + 2 * self.headers.bytes()
+    }
+
+    pub fn charge_exchange(&self, account: &Rc<Account>) -> Result<[Permit; 2], Stop> {
+        Ok([account.take(Resource::Exchanges, 1)?, account.reserve(self.exchange_bytes())?])
     }
 
     /// The groups in which the request competes for the limits that callers share.

@@ -5,8 +5,6 @@ use std::rc::Rc;
 use super::client_request::ClientRequest;
 use super::parts::{Exchange, Watch};
 use super::policy::Passage;
-use super::runtime::budget::Account;
-use super::runtime::event::Resource;
 use super::runtime::stats::{Ending, Outcome};
 use super::runtime::task::Task;
 use super::runtime::worker::Runtime;
@@ -18,58 +16,54 @@ use crate::protocol::mirror;
 use crate::protocol::revision::{self, Revision};
 use crate::state::Address;
 
-/// What an exchange takes besides its head and its bodies: its flow's state, and its task.
-const EXCHANGE_BYTES: usize = 11 * 1024;
-
-/// The exchange for a request, or `None` if the request is none of the bridge's business.
-pub fn start(
-    runtime: &Rc<Runtime>,
-    address: Address,
-    headers: Headers,
-    has_body: bool,
-) -> Option<Task> {
+/// `None` if the request is none of the bridge's business.
+pub fn recognize(runtime: &Runtime, headers: Headers) -> Option<Rc<ClientRequest>> {
     if !matches!(headers.get(http::METHOD)?, b"POST" | b"GET" | b"DELETE")
         && !preflight::is_preflight(&headers)
     {
         return None;
     }
-    let platform = Rc::clone(&runtime.platform);
-    let endpoint = runtime.config.endpoint(&headers, || platform.route_name())?;
-    let request = Rc::new(ClientRequest::new(endpoint, headers, &*platform));
-    let caller = Rc::clone(&request);
-    let account =
-        Account::new(&runtime.budget, address, Box::new(move || caller.groups(&*platform)));
+    let endpoint = runtime.config.endpoint(&headers, || runtime.platform.route_name())?;
+    Some(Rc::new(ClientRequest::new(endpoint, headers, &*runtime.platform)))
+}
+
+/// The exchange for a request.
+pub fn start(
+    runtime: &Rc<Runtime>,
+    address: Address,
+    request: Rc<ClientRequest>,
+    has_body: bool,
+) -> Task {
+    let account = request.open_account(runtime, address);
     let server_name = Rc::clone(&request.server.name);
-    Some(Task::new(runtime, account, address, server_name, has_body, |task| async move {
+    Task::new(runtime, account, address, server_name, has_body, |task| async move {
         let exchange = Exchange::new(task, request);
         exchange.responder.conclude(serve(&exchange).await);
-    }))
+    })
 }
 
 async fn serve(exchange: &Exchange) -> Ending {
-    let (request, account) = (&exchange.request, &exchange.task.account);
-    let _exchange = account.take(Resource::Exchanges, 1)?;
-    // The path, the query and the credentials are kept twice.
-    let _head = account.reserve(EXCHANGE_BYTES + 2 * request.headers.bytes())?;
+    let request = &exchange.request;
+    let _permits = request.charge_exchange(&exchange.task.account)?;
     let verb = request.headers.get(http::METHOD).unwrap_or_default();
     if let Some(label) = ["GET", "DELETE", "OPTIONS"].into_iter().find(|own| own.as_bytes() == verb)
     {
         exchange.responder.log.set_method(label);
     }
-    let is_upgrade = request.headers.has(http::UPGRADE);
+    let (is_upgrade, is_modern) = (request.headers.has(http::UPGRADE), is_modern(request));
     match verb {
         b"OPTIONS" => Box::pin(preflight::serve(exchange)).await,
         // Envoy would make a tunnel of it, whose body has no end to wait for.
         b"POST" if is_upgrade => {
             Err(RpcError::invalid_request("An MCP POST cannot ask for an upgrade").into())
         }
-        b"POST" if is_modern(request) && may_be_initialize(request) => {
+        b"POST" if is_modern && may_be_initialize(request) => {
             Box::pin(passthrough::post_under_modern_version(exchange)).await
         }
-        b"POST" if is_modern(request) => Box::pin(modern_client::post(exchange)).await,
+        b"POST" if is_modern => Box::pin(modern_client::post(exchange)).await,
         b"POST" if request.has_bridge_session() => Box::pin(legacy_client::post(exchange)).await,
         b"POST" => Box::pin(passthrough::post(exchange)).await,
-        _ if is_upgrade || is_modern(request) => {
+        _ if is_upgrade || is_modern => {
             let checked = exchange.gate(Passage::LegacyToLegacy).check(None)?;
             exchange.forward(checked.untranslated(None), Watch::Nothing);
             Ok(Outcome::Passed)

@@ -31,11 +31,13 @@ mod modern_client;
 
 mod passthrough;
 mod preflight;
+mod unread_call;
 
 mod dispatch;
 mod upkeep;
 
-pub use dispatch::start;
+pub use client_request::ClientRequest;
+pub use dispatch::{recognize, start};
 pub use modern_client::reaper::{reap_idle_sessions, reaper_interval};
 pub use runtime::event::{
     Action, Callout, CalloutId, Credentials, Event, LocalReply, Resource, Signal, StreamAction,
@@ -44,4 +46,5 @@ pub use runtime::platform::Platform;
 pub use runtime::stats::Stat;
 pub use runtime::task::Task;
 pub use runtime::worker::Runtime;
+pub use unread_call::UnreadCall;
 pub use upkeep::{prepare, reclaim_if_unchanged};

@@ -16,6 +16,9 @@ use crate::protocol::jsonrpc::Request;
 use crate::protocol::mirror::{self, Mirror};
 use crate::protocol::spelling::{self, Spelling};
 
+/// Room for the header edits that a translated request gains on its way to the server.
+const TRANSLATION_EDITS: usize = 10;
+
 /// The era of the request as it came, and of the server that gets it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Passage {
@@ -129,20 +132,39 @@ impl Gate<'_> {
         }
     }
 
+    /// Whether the request may go on with its body unread and no header edited.
+    pub fn approves_as_it_came(self) -> bool {
+        matches!(self.check_unread(), Ok(Some(Checked(edits))) if edits.is_empty())
+    }
+
     /// Reads a body as the server will, and returns the one request that its headers speak for.
     pub fn read<'a>(self, parsed: &'a Parsed<'a>) -> Result<Batch<'a>, Stop> {
+        self.check_encoding()?;
+        Ok(Batch::parse(parsed.root().map_err(RpcError::from)?)?)
+    }
+
+    /// The same for a body that is known to be this one request.
+    pub fn read_single(self, request: Request<'_>) -> Result<Batch<'_>, Stop> {
+        self.check_encoding()?;
+        Ok(Batch::of_one(request))
+    }
+
+    fn check_encoding(self) -> Result<(), Stop> {
         let headers = &self.request.headers;
         // A translated request gets a plain `application/json` in place of any parameters. Some
         // HTTP libraries label UTF-8 with their default charset.
-        let is_relabelled = self.passage.is_translated()
-            && headers.has_media_type(http::JSON)
-            && headers.has_ascii_based_charset();
-        if headers.is_compressed() || !(is_relabelled || headers.is_plain_utf8()) {
-            let why =
-                "The request must be uncompressed UTF-8, with no other content-encoding or charset";
-            return Err(Stop::from(RpcError::invalid_request(why)).with_status(415));
+        let is_relabelled = || {
+            self.passage.is_translated()
+                && !headers.is_compressed()
+                && headers.has_media_type(http::JSON)
+                && headers.has_ascii_based_charset()
+        };
+        if headers.is_plain_utf8() || is_relabelled() {
+            return Ok(());
         }
-        Ok(Batch::parse(parsed.root().map_err(RpcError::from)?)?)
+        let why =
+            "The request must be uncompressed UTF-8, with no other content-encoding or charset";
+        Err(Stop::from(RpcError::invalid_request(why)).with_status(415))
     }
 
     /// `message` is `None` for a GET, a DELETE, or a body with no request in it.
@@ -170,7 +192,7 @@ impl Gate<'_> {
         }
         self.compare(&mirror, message)?;
         let (known, unknown) = self.passage.rule(self.request.server.policy_headers);
-        let mut edits = Vec::with_capacity(12);
+        let mut edits = Vec::with_capacity(2);
         for (name, value) in mirror.edits() {
             match known {
                 Known::SetIfSent if !headers.has(&name) => {}
@@ -218,6 +240,7 @@ impl Gate<'_> {
     /// The checked request in the other era's form. It asks for a response that the bridge can read.
     pub fn translated(self, Checked(mut edits): Checked, body: String) -> Approved {
         let headers = &self.request.headers;
+        edits.reserve(TRANSLATION_EDITS);
         edits.extend([
             http::set(http::CONTENT_LENGTH, body.len().to_string()),
             http::unset(http::TRANSFER_ENCODING),
@@ -248,7 +271,10 @@ impl Gate<'_> {
     }
 
     fn sent_names(&self) -> impl Iterator<Item = &str> {
-        self.request.headers.iter().map(|(name, _)| name).filter(|name| mirror::is_mirror(name))
+        self.request
+            .headers
+            .names_starting_with(mirror::PREFIX)
+            .filter(|name| mirror::is_mirror(name))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The calls that the module makes to Envoy, and the terms of Envoy's callbacks.
 
+use std::borrow::Cow;
+
 use crate::exchange::{Callout, LocalReply};
 use crate::protocol::http::{HeaderEdit, Headers};
 use crate::state::{Millis, Store};
@@ -103,6 +105,7 @@ pub enum Operation {
         body: Vec<u8>,
     },
     SetProperty(&'static str, Vec<u8>),
+    SetTextProperty(&'static str, Cow<'static, str>),
     Enqueue(u32, Vec<u8>),
 }
 
@@ -132,6 +135,7 @@ pub fn perform(host: &dyn Host, operations: Vec<Operation>, is_open: &dyn Fn() -
                 host.send_http_response(&LocalReply { status: head.status(), headers, body });
             }
             Operation::SetProperty(name, value) => host.set_property(name, &value),
+            Operation::SetTextProperty(name, text) => host.set_property(name, text.as_bytes()),
             Operation::Enqueue(queue, message) => host.enqueue(queue, &message),
         }
     }

@@ -2,8 +2,9 @@
 //! the outer instance reads the body, and reads a response's body while the outer one holds the head.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeMap;
 use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
 
 use super::calls::{self, Buffer, Direction, Frame, HeaderMap, Host, Operation, Verdict};
 use super::pair::{self, InnerStream, Instruction, RelayTarget};
@@ -23,7 +24,7 @@ pub struct InnerRelay {
     has_met_outer: Cell<bool>,
     has_warned: Cell<bool>,
     /// A stream that is not here has had no instruction, but may get one with its response's head.
-    streams: RefCell<BTreeMap<u32, State>>,
+    streams: RefCell<FxHashMap<u32, State>>,
 }
 
 enum State {

@@ -1,8 +1,9 @@
 //! What exchanges may ask of Envoy, in terms of host calls.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
 
 use super::calls::{Host, Severity};
 use crate::exchange::{Platform, Stat};
@@ -11,7 +12,7 @@ use crate::state::{Millis, Store};
 
 pub struct HostPlatform {
     pub host: Rc<dyn Host>,
-    metrics: RefCell<HashMap<Stat, Option<u32>>>,
+    metrics: RefCell<FxHashMap<Stat, Option<u32>>>,
 }
 
 impl HostPlatform {

@@ -46,6 +46,17 @@ impl Stream {
             }
             _ => RequestWriter::held(head.content_length()),
         };
+        Self::with(request, relay_target)
+    }
+
+    /// For a request that has gone on as it came, and whose response the exchange wants to see.
+    pub fn passed(relay_target: Option<RelayTarget>) -> Self {
+        let mut stream = Self::with(RequestWriter::Passed, relay_target);
+        stream.response.hold(false);
+        stream
+    }
+
+    fn with(request: RequestWriter, relay_target: Option<RelayTarget>) -> Self {
         Self {
             request,
             response: ResponseWriter::default(),
@@ -129,7 +140,7 @@ impl Stream {
                 self.drop_request();
             }
             StreamAction::SetFilterState(name, value) => {
-                operations.push(Operation::SetProperty(name, value.into_bytes()));
+                operations.push(Operation::SetTextProperty(name, value));
             }
         }
     }
@@ -182,18 +193,34 @@ pub const NO_FLAG: &str = "mcp-bridge cannot read request bodies: set allow_on_h
 
 /// Tells a filter that was loaded without `allow_on_headers_stop_iteration` from a slow client:
 /// Envoy receives body bytes, and no callback comes.
-pub struct FlagCheck {
-    /// The request's size at its head. `None` if its body is empty, and so has come already.
-    size_at_head: Option<Vec<u8>>,
+pub enum FlagCheck {
+    /// Reading the request's size is costly, so that waits until the request is known to be held.
+    NotBegun,
+    /// The request's size at its head.
+    Begun(Option<Vec<u8>>),
+    /// The body is empty, and so has come already.
+    EmptyBody,
 }
 
 impl FlagCheck {
-    pub fn begin(host: &dyn Host, is_body_empty: bool) -> Self {
-        Self { size_at_head: request_size(host).filter(|_| !is_body_empty) }
+    pub fn new(head: &Headers) -> Self {
+        if head.content_length() == Some(0) { Self::EmptyBody } else { Self::NotBegun }
+    }
+
+    pub fn begin(&mut self, host: &dyn Host) {
+        if let Self::NotBegun = self {
+            *self = Self::Begun(request_size(host));
+        }
     }
 
     pub fn has_body_arrived(&self, host: &dyn Host) -> bool {
-        self.size_at_head.is_none() || self.size_at_head != request_size(host)
+        match self {
+            Self::NotBegun => false,
+            Self::Begun(size_at_head) => {
+                size_at_head.is_none() || *size_at_head != request_size(host)
+            }
+            Self::EmptyBody => true,
+        }
     }
 }
 

@@ -6,6 +6,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
 use super::calls::{Buffer, Direction, Frame, Host, Severity, Verdict};
 use super::inner::InnerRelay;
 use super::worker::Worker;
@@ -15,7 +17,7 @@ pub struct Vm {
     host: Rc<dyn Host>,
     /// By root context. Plugins with one `vm_id` share a VM, and so do old and new configurations.
     instances: RefCell<BTreeMap<u32, Instance>>,
-    streams: RefCell<BTreeMap<u32, Instance>>,
+    streams: RefCell<FxHashMap<u32, Instance>>,
 }
 
 #[derive(Clone)]

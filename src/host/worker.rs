@@ -4,23 +4,26 @@
 //! stops whichever stream the callback belongs to. So one exchange never runs inside another's
 //! callback: all that passes between them goes through a queue.
 
+mod admission;
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
 use super::calls::{self, Buffer, Direction, Frame, HeaderMap, Host, Operation, Verdict};
-use super::pair::{Instruction, RelayTarget};
 use super::platform::HostPlatform;
 use super::queue::{LIVENESS_CHECK, Message};
 use super::response::MIN_BUFFER_LIMIT;
 use super::slot::{LIVENESS_TIMEOUT, WorkerSlot};
 use super::stream::{self, Callback, FlagCheck, Stream};
 use super::timers::Timers;
-use crate::config::{Config, Role};
+use crate::config::Config;
 use crate::exchange::{
     self, Action, Callout, CalloutId, Event, LocalReply, Platform, Runtime, Signal, Task,
+    UnreadCall,
 };
-use crate::protocol::http;
 use crate::state::process::Process;
 use crate::state::{self, Address, Key, Millis};
 
@@ -39,7 +42,9 @@ const INTERNAL_REDIRECT: &str = "mcp-bridge cannot follow a redirect of a reques
 
 pub struct Worker {
     /// By stream context. It is first, so that exchanges give back what they hold before the slot.
-    running: RefCell<BTreeMap<u32, Box<Running>>>,
+    running: RefCell<FxHashMap<u32, Box<Running>>>,
+    /// By stream context: those that wait for their response, and have no task.
+    unread_calls: RefCell<FxHashMap<u32, UnreadCall>>,
     runtime: Rc<Runtime>,
     platform: Rc<HostPlatform>,
     root: u32,
@@ -86,6 +91,7 @@ impl Worker {
         let platform = HostPlatform::new(host);
         let worker = Self {
             running: RefCell::default(),
+            unread_calls: RefCell::default(),
             runtime: Runtime::new(config, platform.clone()),
             first_exchange: platform.random_number() >> 16,
             platform,
@@ -128,7 +134,11 @@ impl Worker {
             if self.expects_redirected_request.replace(false) && self.refuse_if_redirected() {
                 return Verdict::Pause;
             }
-            self.admit(context, !end);
+            if !self.admit(context, !end) {
+                return Verdict::Continue;
+            }
+        } else if let (Direction::Response, Frame::Head { .. }) = (direction, frame) {
+            self.check_status_of_unread_call(context);
         }
         self.run(context, Callback::Stream(direction, frame), |running| {
             let stream = running.stream.as_mut()?;
@@ -148,6 +158,9 @@ impl Worker {
     }
 
     pub fn on_stream_closed(&self, context: u32) {
+        if let Some(call) = self.take_unread_call(context) {
+            self.start_task_of(context, call);
+        }
         self.run(context, Callback::Root, |running| self.close(running));
     }
 
@@ -231,42 +244,11 @@ impl Worker {
         self.is_shutting_down.get()
             && self.callouts.borrow().is_empty()
             && self.running.borrow().is_empty()
+            && self.unread_calls.borrow().is_empty()
     }
 
-    /// Starts the exchange for a new request, if it needs one.
-    fn admit(&self, context: u32, has_body: bool) {
-        let (host, config) = (self.host(), &self.runtime.config);
-        let map = HeaderMap::Stream(Direction::Request);
-        // Like traffic comes together, so the one host call that is likely to be enough goes first.
-        if !self.was_last_request_mcp.replace(false) {
-            let target = host.header(map, http::PATH).unwrap_or_default();
-            if !config.may_be_endpoint(&String::from_utf8_lossy(&target)) {
-                return;
-            }
-        }
-        let is_paired = config.role == Role::Outer;
-        // The outer instance of an earlier pair in the chain has taken the request.
-        if is_paired && Instruction::given(host).is_some() {
-            return;
-        }
-        let (head, slot) = (host.headers(map), self.slot());
-        let exchange = self.first_exchange + u64::from(context);
-        let relay_target = is_paired.then_some(RelayTarget { queue: slot.queue, exchange });
-        let stream = Stream::new(&head, has_body, relay_target);
-        let is_body_empty = head.content_length() == Some(0);
-        let address = Address { slot: slot.id.slot, exchange };
-        let Some(task) = exchange::start(&self.runtime, address, head, has_body) else { return };
-        self.was_last_request_mcp.set(true);
-        let needs_check = has_body && !is_paired && !self.has_flag.get();
-        let running = Running {
-            task,
-            stream: Some(stream),
-            deadline: None,
-            topics: Vec::new(),
-            flag_check: needs_check.then(|| FlagCheck::begin(host, is_body_empty)),
-            has_write_queued: false,
-        };
-        self.running.borrow_mut().insert(context, Box::new(running));
+    fn address_of(&self, context: u32) -> Address {
+        Address { slot: self.slot().id.slot, exchange: self.first_exchange + u64::from(context) }
     }
 
     /// No stream has context zero.
@@ -369,7 +351,7 @@ impl Worker {
             unwritten_bytes = stream.response.unwritten_bytes();
             if stream.response.wants_callback() && !running.has_write_queued {
                 running.has_write_queued = true;
-                let write = Message::Write { exchange: self.first_exchange + u64::from(context) };
+                let write = Message::Write { exchange: self.address_of(context).exchange };
                 self.host().enqueue(self.slot().queue, &state::encode(&write));
             }
         }
@@ -423,6 +405,8 @@ impl Worker {
     fn update_deadline(&self, context: u32, running: &mut Running) {
         if !running.stream.as_ref().is_some_and(Stream::is_request_held) {
             running.flag_check = None;
+        } else if let Some(check) = &mut running.flag_check {
+            check.begin(self.host());
         }
         let mut deadline = running.task.deadline();
         if let (Some(own), Some(_)) = (deadline, &running.flag_check) {
@@ -487,6 +471,7 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.running.get_mut().clear();
+        self.unread_calls.get_mut().clear();
         self.runtime.budget.publish();
     }
 }

@@ -46,6 +46,10 @@ impl<'a> Batch<'a> {
         Ok(batch)
     }
 
+    pub fn of_one(request: Request<'a>) -> Self {
+        Self { root: request.json, request: Some(request), len: 1 }
+    }
+
     pub fn is_array(&self) -> bool {
         self.root.is_array()
     }

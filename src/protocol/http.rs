@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::slice;
 
 use mediatype::{MediaType, MediaTypeList, Name, Value, names};
 
@@ -28,13 +29,33 @@ pub const EVENT_STREAM: &str = "text/event-stream";
 pub const JSON_OR_EVENT_STREAM: &str = "application/json, text/event-stream";
 
 /// Names are in lower case. Values are bytes: they need not be UTF-8.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct Headers {
-    names: String,
-    values: Vec<u8>,
-    /// The length of each header's name and value.
-    lengths: Vec<(usize, usize)>,
+    text: Vec<u8>,
+    fields: Vec<Field>,
+    /// The [`name_bit`] of each name. Most searches are for a header that is not there.
+    name_bits: u64,
 }
+
+/// Where one header's name and value stand in a text.
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: Range<usize>,
+    pub value: Range<usize>,
+}
+
+/// One of 64 bits. Names with different bits are different.
+fn name_bit(name: &[u8]) -> u64 {
+    1 << ((name.len() + 5 * usize::from(name.last().copied().unwrap_or_default())) % 64)
+}
+
+impl PartialEq for Headers {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl Eq for Headers {}
 
 /// Sets a header or, with no value, removes it.
 pub type HeaderEdit = (Cow<'static, str>, Option<Cow<'static, str>>);
@@ -48,39 +69,57 @@ pub fn unset(name: impl Into<Cow<'static, str>>) -> HeaderEdit {
 }
 
 impl Headers {
-    /// Room for `count` headers of `bytes` in all.
-    pub fn with_capacity(count: usize, bytes: usize) -> Self {
-        Self {
-            names: String::with_capacity(count * 16),
-            values: Vec::with_capacity(bytes),
-            lengths: Vec::with_capacity(count),
+    /// Headers that are read where they stand. A name that is not UTF-8 is mended.
+    pub fn in_place(mut text: Vec<u8>, mut fields: Vec<Field>) -> Self {
+        let mut name_bits = 0;
+        for field in &mut fields {
+            let name = text.get(field.name.clone()).unwrap_or_default();
+            if !name.is_ascii() {
+                let mended = String::from_utf8_lossy(name).into_owned();
+                field.name = text.len()..text.len() + mended.len();
+                text.extend_from_slice(mended.as_bytes());
+            }
+            name_bits |= name_bit(text.get(field.name.clone()).unwrap_or_default());
         }
+        Self { text, fields, name_bits }
     }
 
     pub fn bytes(&self) -> usize {
-        self.names.len() + self.values.len()
+        self.text.len()
+    }
+
+    fn part(&self, range: &Range<usize>) -> &[u8] {
+        self.text.get(range.clone()).unwrap_or_default()
+    }
+
+    fn name_of(&self, field: &Field) -> &str {
+        str::from_utf8(self.part(&field.name)).unwrap_or_default()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.ranges()
-            .filter_map(|(name, value)| Some((self.names.get(name)?, self.values.get(value)?)))
+        self.fields.iter().map(|field| (self.name_of(field), self.part(&field.value)))
     }
 
-    #[inline(always)]
-    fn ranges(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
-        let (mut name_at, mut value_at) = (0, 0);
-        self.lengths.iter().map(move |&(name, value)| {
-            (name_at, value_at) = (name_at + name, value_at + value);
-            (name_at - name..name_at, value_at - value..value_at)
-        })
+    pub fn names_starting_with(&self, prefix: &str) -> impl Iterator<Item = &str> {
+        let has_prefix =
+            move |field: &&Field| self.part(&field.name).starts_with(prefix.as_bytes());
+        self.fields.iter().filter(has_prefix).map(|field| self.name_of(field))
     }
 
     pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        let is_named =
-            move |own: Range<usize>| own.len() == name.len() && self.names.get(own) == Some(name);
-        self.ranges().filter_map(
-            move |(own, value)| if is_named(own) { self.values.get(value) } else { None },
-        )
+        let may_be_there = self.name_bits & name_bit(name.as_bytes()) != 0;
+        let mut rest = if may_be_there { self.fields.iter() } else { [].iter() };
+        std::iter::from_fn(move || self.next_named(&mut rest, name))
+    }
+
+    /// A request is searched dozens of times, and one copy of this loop stays in the CPU's cache.
+    #[inline(never)]
+    fn next_named(&self, rest: &mut slice::Iter<'_, Field>, name: &str) -> Option<&[u8]> {
+        let is_named = |field: &&Field| {
+            field.name.len() == name.len()
+                && memchr::arch::all::is_equal(self.part(&field.name), name.as_bytes())
+        };
+        rest.find(is_named).map(|field| self.part(&field.value))
     }
 
     pub fn get(&self, name: &str) -> Option<&[u8]> {
@@ -92,13 +131,18 @@ impl Headers {
     }
 
     pub fn text(&self, name: &str) -> Option<Cow<'_, str>> {
-        self.get(name).map(String::from_utf8_lossy)
+        let value = self.get(name)?;
+        Some(str::from_utf8(value).map_or_else(|_| String::from_utf8_lossy(value), Cow::Borrowed))
     }
 
     pub fn add(&mut self, name: &str, value: impl AsRef<[u8]>) {
-        self.names.push_str(name);
-        self.values.extend_from_slice(value.as_ref());
-        self.lengths.push((name.len(), value.as_ref().len()));
+        let mut append = |bytes: &[u8]| {
+            self.text.extend_from_slice(bytes);
+            self.text.len() - bytes.len()..self.text.len()
+        };
+        let field = Field { name: append(name.as_bytes()), value: append(value.as_ref()) };
+        self.fields.push(field);
+        self.name_bits |= name_bit(name.as_bytes());
     }
 
     pub fn with(self, name: &str, value: impl AsRef<[u8]>) -> Self {
@@ -172,9 +216,9 @@ impl Headers {
 
     /// The parameters are not read, so a malformed one does not hide the type.
     pub fn has_media_type(&self, media_type: &str) -> bool {
-        let essence =
-            self.get(CONTENT_TYPE).and_then(|value| value.split(|&byte| byte == b';').next());
-        essence.is_some_and(|own| own.trim_ascii().eq_ignore_ascii_case(media_type.as_bytes()))
+        let Some(value) = self.get(CONTENT_TYPE) else { return false };
+        let essence = memchr::memchr(b';', value).and_then(|end| value.get(..end)).unwrap_or(value);
+        essence.trim_ascii().eq_ignore_ascii_case(media_type.as_bytes())
     }
 
     pub fn is_compressed(&self) -> bool {

@@ -12,6 +12,8 @@ use super::http::{self, HeaderEdit, Headers};
 use super::jsonrpc::Request;
 use super::method::Method;
 
+/// The name of every mirror header starts with this, and so do some others.
+pub const PREFIX: &str = "mcp-";
 pub const METHOD: &str = "mcp-method";
 pub const NAME: &str = "mcp-name";
 pub const PARAM_PREFIX: &str = "mcp-param-";

@@ -48,12 +48,18 @@ pub struct Key(pub [u8; 16]);
 
 impl Key {
     pub fn of(parts: &[&[u8]]) -> Self {
+        let hash = blake3::hash(&Self::frame(parts));
+        Self(hash.as_bytes().first_chunk().copied().unwrap_or_default())
+    }
+
+    /// The parts as one text, which no other parts give.
+    pub fn frame(parts: &[&[u8]]) -> Vec<u8> {
         let mut framed = Vec::with_capacity(parts.iter().map(|part| part.len() + 4).sum());
         for part in parts {
             framed.extend_from_slice(&(part.len() as u32).to_le_bytes());
             framed.extend_from_slice(part);
         }
-        Self(blake3::hash(&framed).as_bytes().first_chunk().copied().unwrap_or_default())
+        framed
     }
 
     pub fn short(self) -> [u8; 8] {

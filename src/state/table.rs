@@ -19,7 +19,7 @@ const MAX_WAYS: usize = 256;
 const OVERFULL_SEARCH: usize = 8;
 const UNPINNED_SEARCH: usize = 128;
 
-/// Reading an entry marks it as used at most this often, so that most reads write nothing.
+/// An entry that does not change is marked as used at most this often, so that most uses write nothing.
 const TOUCH_INTERVAL: Millis = 1000;
 
 pub trait Value: Serialize + DeserializeOwned {
@@ -126,13 +126,22 @@ impl Table<'_> {
 
     pub fn get<T: Value>(self, key: Key) -> Option<T> {
         let (bucket, _) = self.store.get(&bucket_key(T::TABLE, self.index(key)))?;
-        let row = rows(&bucket).into_iter().find(|row| row.key == key)?;
-        if self.now >= row.used + TOUCH_INTERVAL {
-            self.rewrite(T::TABLE, key, &mut |old| {
+        T::from_bytes(self.use_row(T::TABLE, key, &bucket)?)
+    }
+
+    /// The value of a key in its bucket, which it marks as used.
+    fn use_row<'b>(self, table: &str, key: Key, bucket: &'b [u8]) -> Option<&'b [u8]> {
+        let row = rows(bucket).into_iter().find(|row| row.key == key)?;
+        if self.is_due_for_touch(&row) {
+            self.rewrite(table, key, &mut |old| {
                 old.map(|row| Encoded { value: row.value.to_vec(), pinned: row.pinned })
             });
         }
-        T::from_bytes(row.value)
+        Some(row.value)
+    }
+
+    fn is_due_for_touch(self, row: &Row<'_>) -> bool {
+        self.now >= row.used + TOUCH_INTERVAL
     }
 
     /// Edits, adds or removes one entry atomically. `change` may run more than once.
@@ -168,7 +177,12 @@ impl Table<'_> {
                     victim.map_or(Change::Added, |at| rows.remove(at).evicted())
                 }
             };
-            let is_changed = old.is_some() || new.is_some();
+            let is_changed = match (&old, &new) {
+                (Some(old), Some(new)) => {
+                    self.is_due_for_touch(old) || old.pinned != new.pinned || old.value != new.value
+                }
+                (old, new) => old.is_some() || new.is_some(),
+            };
             if let Some(Encoded { value, pinned }) = &new {
                 rows.push(Row { key, pinned: *pinned, used: self.now, value });
             }

@@ -83,7 +83,10 @@ impl Inputs {
             for (option, _) in options.iter().filter(|(_, is_declared)| *is_declared) {
                 declared.member(option, "{}");
             }
-            capabilities.member(capability, &declared.object());
+            match declared.as_str() {
+                "" => capabilities.member(capability, "{}"),
+                _ => capabilities.member(capability, &declared.object()),
+            };
         };
         if self.roots {
             add("roots", &[]);
@@ -132,7 +135,7 @@ impl Declaration {
 
     /// The capabilities as a JSON object. `with_inputs` includes roots, sampling and elicitation.
     pub fn capabilities(&self, with_inputs: bool) -> String {
-        let mut capabilities = Pieces::default();
+        let mut capabilities = Pieces::with_capacity(self.capabilities.len() + INPUTS_BYTES);
         capabilities.push(&self.capabilities);
         if with_inputs {
             self.inputs.add_to(&mut capabilities);
@@ -140,6 +143,9 @@ impl Declaration {
         capabilities.object()
     }
 }
+
+/// Room for all of the [`Inputs`] as members.
+const INPUTS_BYTES: usize = 96;
 
 /// The bytes that the names and braces of both [`GROUPS`] take.
 const GROUP_BYTES: usize = 36;

@@ -10,6 +10,9 @@ use crate::protocol::method::Method;
 use crate::protocol::mirror;
 use crate::protocol::revision::Revision;
 
+/// Room for the envelope's usual keys and its revision.
+const KEYS_BYTES: usize = 144;
+
 #[derive(Clone, Debug)]
 pub struct Envelope {
     /// The server's revision.
@@ -32,12 +35,14 @@ impl Envelope {
         with_inputs: bool,
         log_level: Option<LogLevel>,
     ) -> Self {
-        let mut members = Pieces::default();
+        let capabilities = client.capabilities(with_inputs);
+        let mut members =
+            Pieces::with_capacity(KEYS_BYTES + client.client_info.len() + capabilities.len());
         members.member(meta::PROTOCOL_VERSION, &["\"", revision.as_str(), "\""].concat());
         if !client.client_info.is_empty() {
             members.member(meta::CLIENT_INFO, &client.client_info);
         }
-        members.member(meta::CLIENT_CAPABILITIES, &client.capabilities(with_inputs));
+        members.member(meta::CLIENT_CAPABILITIES, &capabilities);
         if let Some(level) = log_level {
             members.member(meta::LOG_LEVEL, &["\"", level.as_str(), "\""].concat());
         }

@@ -91,7 +91,8 @@ fn post(runtime: &Rc<Runtime>, headers: Headers, method: &str, params: Value) ->
         .with(http::PATH, "/mcp")
         .with("mcp-method", method);
     let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-    let task = exchange::start(runtime, ADDRESS, headers, true).unwrap();
+    let task =
+        exchange::start(runtime, ADDRESS, exchange::recognize(runtime, headers).unwrap(), true);
     (task, Event::RequestBody { chunk: body.to_string().into_bytes(), end: true })
 }
 

@@ -1,7 +1,7 @@
 //! Headers, and the rules of RFC 9110 that the transport leans on.
 
 use mcp_bridge::exchange::Credentials;
-use mcp_bridge::protocol::http::{self, Headers};
+use mcp_bridge::protocol::http::{self, Field, Headers};
 use mcp_bridge::state;
 
 use crate::support::headers;
@@ -108,7 +108,10 @@ fn a_content_type_that_does_not_parse_is_not_plain() {
 
 #[test]
 fn the_size_of_headers_is_that_of_their_names_and_values() {
-    assert_eq!(Headers::with_capacity(4, 100).bytes(), 0);
+    let field = |name, value| Field { name, value };
+    let read =
+        Headers::in_place(b"a=1 \xff=2".to_vec(), vec![field(0..1, 2..3), field(4..5, 6..7)]);
+    assert_eq!(read, Headers::default().with("a", "1").with("\u{fffd}", "2"));
     assert_eq!(headers(&[("ab", "123"), ("c", "45")]).bytes(), 8);
 }
 

@@ -8,13 +8,16 @@ pub use probe::{PROBE_ID, Probe, is_modern_error, may_be_legacy_refusal};
 use table::Belief;
 pub use table::{Era, Evidence, Purpose};
 
+use super::client_request::ClientRequest;
 use super::parts::{Exchange, Upstream};
 use super::peers;
 use super::runtime::body::Body;
 use super::runtime::stop::Stop;
+use super::runtime::worker::Runtime;
 use crate::config::UpstreamEra;
 use crate::protocol::jsonrpc::Message;
 use crate::state::eras::{CAPACITY, CachedEra, CallerEra};
+use crate::state::table::Table;
 
 pub fn is_detected(exchange: &Exchange) -> bool {
     exchange.request.server.upstream_era == UpstreamEra::Auto
@@ -26,6 +29,19 @@ pub fn known(exchange: &Exchange, purpose: Purpose) -> Option<Era> {
         UpstreamEra::Modern => Some(Era::Modern),
         UpstreamEra::Legacy => Some(Era::Legacy),
         UpstreamEra::Auto => belief(exchange).era(purpose, exchange.task.now()),
+    }
+}
+
+/// Whether the server is modern for every caller. It is for a request that has no exchange yet.
+pub fn is_known_modern(runtime: &Runtime, request: &ClientRequest) -> bool {
+    match request.server.upstream_era {
+        UpstreamEra::Modern => true,
+        UpstreamEra::Legacy => false,
+        UpstreamEra::Auto => {
+            let now = runtime.platform.now();
+            let table = Table { store: runtime.store(), capacity: CAPACITY, now };
+            table.get(request.server_key()) == Some(CachedEra::Modern)
+        }
     }
 }
 

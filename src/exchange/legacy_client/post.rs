@@ -21,13 +21,14 @@ pub async fn serve(exchange: &Exchange, body: Body) -> Ending {
     let (responder, gate) = (&exchange.responder, exchange.gate(Passage::LegacyToModern));
     let parsed = body.parse()?;
     let single = responder.note_message(&parsed);
-    if let Some(initialize) =
-        single.filter(|request| request.method == Method::Initialize && request.id.is_some())
+    if let Some(initialize) = single
+        .as_ref()
+        .filter(|request| request.method == Method::Initialize && request.id.is_some())
     {
-        return Box::pin(initialize::serve(exchange, &initialize, &body, &parsed)).await;
+        return Box::pin(initialize::serve(exchange, initialize, &body, &parsed)).await;
     }
     let session = Session::load(exchange)?;
-    let batch = gate.read(&parsed)?;
+    let batch = single.map_or_else(|| gate.read(&parsed), |request| gate.read_single(request))?;
     if batch.is_array() {
         check_batch(&session, &batch)?;
     }

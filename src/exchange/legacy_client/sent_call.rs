@@ -184,7 +184,19 @@ impl<'a> SentCall<'a> {
             ),
             Some(_) => Ok(()),
         };
-        response.read_answer(responder, id, &mut relay, |answer| self.translate(answer)).await
+        let (recognize, translate) = (
+            |body: &[u8]| self.repeated_list(body, id),
+            |answer: &Response<'_>| self.translate(answer),
+        );
+        response.recognize_or_read_answer(responder, id, &recognize, &mut relay, translate).await
+    }
+
+    fn repeated_list(&self, body: &[u8], id: &str) -> Option<CallOutcome> {
+        if self.method != Method::ListTools || self.has_cursor || id != self.call().id {
+            return None;
+        }
+        let message = tool_cache::recall(self.session.exchange, body, id)?;
+        Some(CallOutcome::Complete { message, succeeded: true, may_be_legacy: false })
     }
 
     fn translate(&self, answer: &Response<'_>) -> CallOutcome {
@@ -208,8 +220,14 @@ impl<'a> SentCall<'a> {
         if !self.declares_tasks && tasks::is_required_by(answer) {
             return CallOutcome::LacksTasks(message);
         }
-        if let (Ok(result), Some(tools)) = (answer.outcome, listed) {
-            tool_cache::learn(exchange, !self.has_cursor, result, tools);
+        match (answer.outcome, listed) {
+            (Ok(result), Some(tools)) if self.has_cursor => {
+                tool_cache::learn(exchange, false, result, tools);
+            }
+            (_, Some(tools)) => {
+                tool_cache::learn_and_keep(exchange, answer, self.call().id, &message, tools)
+            }
+            (_, None) => {}
         }
         if self.lacks_definition && answer.error_code() == Some(HEADER_MISMATCH) {
             return CallOutcome::LacksHeaders(message);

@@ -50,8 +50,8 @@ impl<'a> Session<'a> {
         if session.record.deleted || request.server.upstream_era == UpstreamEra::Legacy {
             return Err(Stop::unknown_session());
         }
-        if let (None, Some(version)) =
-            (request.revision, request.headers.text(http::PROTOCOL_VERSION))
+        if request.revision.is_none()
+            && let Some(version) = request.headers.text(http::PROTOCOL_VERSION)
         {
             let why = format!("Unsupported MCP-Protocol-Version: {}", excerpt(&version));
             return Err(RpcError::invalid_request(why).into());
@@ -66,13 +66,24 @@ impl<'a> Session<'a> {
     }
 
     fn find(exchange: &'a Exchange, id: &[u8]) -> Result<Self, Stop> {
-        let endpoint = exchange.request.endpoint();
-        let SessionId { random, negotiated } =
-            SessionId::decode(id, &endpoint).ok_or_else(Stop::unknown_session)?;
-        let key = key(exchange, &endpoint, random);
-        match exchange.task.table(exchange.limits().max_sessions).get(key) {
-            Some(record) => Self::with(exchange, Some(key), record, true),
-            None if negotiated.is_well_formed() => {
+        let request = &exchange.request;
+        let authority = request.headers.get(http::AUTHORITY).unwrap_or_default();
+        let parts = [
+            id,
+            request.server.name.as_bytes(),
+            authority,
+            request.path.as_bytes(),
+            &request.principal,
+        ];
+        let decode = || SessionId::decode(id, &request.endpoint());
+        let derive = || Some(key(exchange, &request.endpoint(), decode()?.random));
+        let key = exchange.task.runtime.session_keys.borrow_mut().get(&parts, derive);
+        let key = key.ok_or_else(Stop::unknown_session)?;
+        if let Some(record) = exchange.task.table(exchange.limits().max_sessions).get(key) {
+            return Self::with(exchange, Some(key), record, true);
+        }
+        match decode().map(|id| id.negotiated).filter(Negotiated::is_well_formed) {
+            Some(negotiated) => {
                 Self::with(exchange, Some(key), SessionRecord::new(negotiated), false)
             }
             None => Err(Stop::unknown_session()),

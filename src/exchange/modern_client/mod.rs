@@ -12,3 +12,4 @@ mod unchanged;
 mod upstream_session;
 
 pub use post::{post, serve};
+pub use unchanged::{passage_to_modern, watch_for_rollback};

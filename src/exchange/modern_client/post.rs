@@ -27,7 +27,7 @@ pub async fn post(exchange: &Exchange) -> Ending {
     if !is_kept && era::known(exchange, Purpose::Open) == Some(Era::Modern) {
         exchange.responder.log.set_method(claimed.map_or("unknown", Method::as_str));
         if let Some(checked) =
-            exchange.gate(unchanged::passage_to_modern(exchange)).check_unread()?
+            exchange.gate(unchanged::passage_to_modern(&exchange.request)).check_unread()?
         {
             return unchanged::pass(exchange, checked.untranslated(None)).await;
         }
@@ -51,7 +51,7 @@ pub async fn serve(exchange: &Exchange, body: Body) -> Ending {
         }
     };
     let passage = match era {
-        Era::Modern => unchanged::passage_to_modern(exchange),
+        Era::Modern => unchanged::passage_to_modern(&exchange.request),
         Era::Legacy => untranslated::passage_to_legacy(exchange),
         Era::Unproven | Era::Unanswered | Era::Unknown => Passage::ModernToUnknown,
     };

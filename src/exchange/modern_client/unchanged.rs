@@ -1,5 +1,6 @@
 //! A modern request that goes to the server as it came, and what its response says of the era.
 
+use crate::exchange::client_request::ClientRequest;
 use crate::exchange::era::{self, Era, Evidence};
 use crate::exchange::parts::{Exchange, ServerResponse, Watch, ignore_requests};
 use crate::exchange::policy::{Approved, Passage};
@@ -39,8 +40,7 @@ impl Refusal {
 }
 
 /// Under any other version header, a dual-era server may take the request as legacy and check nothing.
-pub fn passage_to_modern(exchange: &Exchange) -> Passage {
-    let request = &exchange.request;
+pub fn passage_to_modern(request: &ClientRequest) -> Passage {
     let is_repeated = request.headers.all(http::PROTOCOL_VERSION).nth(1).is_some();
     match request.revision.is_some_and(Revision::is_modern) && !is_repeated {
         true => Passage::ModernToModern,
@@ -55,6 +55,11 @@ pub async fn pass(exchange: &Exchange, request: Approved) -> Ending {
         return Ok(Outcome::Passed);
     }
     exchange.forward(request, Watch::Response);
+    watch_for_rollback(exchange).await
+}
+
+/// Gives the client the response to a request that has gone to a modern server.
+pub async fn watch_for_rollback(exchange: &Exchange) -> Ending {
     let mut response = exchange.response(None).await?;
     if response.status != 400 || response.head.is_compressed() {
         return exchange.responder.release(Outcome::Passed);

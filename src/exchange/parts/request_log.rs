@@ -1,5 +1,6 @@
 //! How one request appears in the stats and in access logs.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -60,10 +61,12 @@ impl RequestLog {
     }
 
     fn log_outcome(&self, outcome: Outcome) {
-        self.task
-            .act(StreamAction::SetFilterState("mcp_bridge.outcome", outcome.as_str().to_owned()));
+        self.task.act(StreamAction::SetFilterState("mcp_bridge.outcome", outcome.as_str().into()));
         if let (Some(code), Outcome::Failed | Outcome::Refused) = (self.error_code.get(), outcome) {
-            self.task.act(StreamAction::SetFilterState("mcp_bridge.error_code", code.to_string()));
+            self.task.act(StreamAction::SetFilterState(
+                "mcp_bridge.error_code",
+                code.to_string().into(),
+            ));
         }
     }
 
@@ -75,23 +78,29 @@ impl RequestLog {
         if !self.is_filter_state_on() {
             return;
         }
-        let [name, version] = ["name", "version"].map(|key| client_info?.get(key)?.as_str());
+        let [name, version] = client_info.map_or([None; 2], |info| info.pick(["name", "version"]));
         let tool = request.param("name").filter(|_| request.method == Method::CallTool);
-        for (field, text) in [
-            ("mcp_bridge.client_name", name.as_deref()),
-            ("mcp_bridge.client_version", version.as_deref()),
-            ("mcp_bridge.revision", self.revision.get().map(Revision::as_str)),
-            ("mcp_bridge.method", Some(&request.method_name)),
-            ("mcp_bridge.tool", tool.and_then(Json::as_str).as_deref()),
-        ] {
+        let from_client = |value: Option<Json<'_>>| Some(for_log(&value?.as_str()?).into());
+        let method = match request.method {
+            Method::Other => for_log(&request.method_name).into(),
+            known => known.as_str().into(),
+        };
+        let set = |field, text: Option<Cow<'static, str>>| {
             if let Some(text) = text {
-                self.task.act(StreamAction::SetFilterState(
-                    field,
-                    excerpt(text).replace(is_unsafe, "_"),
-                ));
+                self.task.act(StreamAction::SetFilterState(field, text));
             }
-        }
+        };
+        set("mcp_bridge.client_name", from_client(name));
+        set("mcp_bridge.client_version", from_client(version));
+        set("mcp_bridge.revision", self.revision.get().map(|revision| revision.as_str().into()));
+        set("mcp_bridge.method", Some(method));
+        set("mcp_bridge.tool", from_client(tool));
     }
+}
+
+fn for_log(text: &str) -> String {
+    let text = excerpt(text);
+    if text.chars().any(is_unsafe) { text.replace(is_unsafe, "_") } else { text.to_owned() }
 }
 
 /// These would let a client forge log lines.

@@ -205,7 +205,23 @@ impl ServerResponse {
         on_request: &mut dyn FnMut(&Request<'_>) -> Result<(), Stop>,
         on_response: impl FnOnce(&Response<'_>) -> T,
     ) -> Result<Option<T>, Stop> {
+        self.recognize_or_read_answer(responder, id, &|_| None, on_request, on_response).await
+    }
+
+    /// The same, but `recognize` sees each message first, and may know it for the response.
+    pub async fn recognize_or_read_answer<T>(
+        &mut self,
+        responder: &Responder,
+        id: &str,
+        recognize: &dyn Fn(&[u8]) -> Option<T>,
+        on_request: &mut dyn FnMut(&Request<'_>) -> Result<(), Stop>,
+        on_response: impl FnOnce(&Response<'_>) -> T,
+    ) -> Result<Option<T>, Stop> {
         while let Some(body) = self.next_message(responder).await? {
+            if let Some(answer) = recognize(&body.bytes) {
+                self.wait_for_end(responder).await?;
+                return Ok(Some(answer));
+            }
             let parsed = body.parse()?;
             match parsed.root() {
                 Ok(root) => {

@@ -128,6 +128,11 @@ impl Budget {
         self.usage.of(resource).held.get()
     }
 
+    /// Whether so much is left that nobody need ask whose request wants `count` more.
+    pub fn is_plentiful(&self, resource: Resource, count: usize) -> bool {
+        self.held(resource).saturating_add(count) <= self.limit(resource) / 4
+    }
+
     /// The signals that tell exchanges and other workers to give way.
     pub fn take_signals(&self) -> Vec<(Address, Signal)> {
         self.signals.take()
@@ -192,11 +197,9 @@ impl Budget {
     }
 
     /// Says whether the account may have `count` more of a resource that each worker has to itself.
+    #[cold]
     fn make_room(&self, account: &Rc<Account>, resource: Resource, count: usize) -> bool {
         let (usage, mut limit) = (self.usage.of(resource), self.limit(resource));
-        if usage.held.get().saturating_add(count) <= limit / 4 {
-            return true;
-        }
         let groups = account.groups();
         // What has been revoked is still in memory for a moment, which must not add up.
         if usage.held.get() > limit + limit / 4 {
@@ -343,6 +346,7 @@ impl Permit {
             (0, _) => true,
             _ if account.is_revoked() => false,
             (more, Resource::Quota(quota)) => budget.take_quota(account, quota, more),
+            (more, resource) if budget.is_plentiful(resource, more) => true,
             (more, resource) => budget.make_room(account, resource, more),
         };
         if !is_granted {

@@ -1,5 +1,7 @@
 //! What an exchange is told, and what it asks for.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::error::RpcError;
@@ -92,7 +94,7 @@ pub enum StreamAction {
     End,
     /// Aborts the stream, after what can still be written.
     Reset,
-    SetFilterState(&'static str, String),
+    SetFilterState(&'static str, Cow<'static, str>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

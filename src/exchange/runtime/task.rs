@@ -19,6 +19,9 @@ use crate::state::{Address, Key, Millis};
 /// Envoy's own timer runs this much longer than the exchange's, so that silence is told from failure.
 const CALLOUT_MARGIN: Millis = 500;
 
+/// Forwarding a call takes this many, and growing the list would cost more than its spare room.
+const USUAL_ACTIONS: usize = 8;
+
 /// The host's side of an exchange.
 pub struct Task {
     handle: Rc<TaskHandle>,
@@ -108,7 +111,11 @@ impl TaskHandle {
         if let StreamAction::Write(events) = &action {
             self.last_write_room.update(|room| room.saturating_sub(events.len()));
         }
-        self.actions.borrow_mut().push(Action::Stream(action));
+        let actions = &mut *self.actions.borrow_mut();
+        if actions.is_empty() {
+            actions.reserve(USUAL_ACTIONS);
+        }
+        actions.push(Action::Stream(action));
     }
 
     pub fn send(&self, to: Address, signal: Signal) {

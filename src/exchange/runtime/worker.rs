@@ -9,6 +9,8 @@ use std::rc::Rc;
 use super::budget::Budget;
 use super::pace::Pace;
 use super::platform::Platform;
+use super::recent_lists::RecentLists;
+use super::session_keys::SessionKeys;
 use super::stats::{Loss, Stat};
 use crate::config::Config;
 use crate::state::peers::ShownEra;
@@ -23,6 +25,8 @@ pub struct Runtime {
     pub budget: Rc<Budget>,
     /// What has been pushed into all streams of late.
     pub pushes: RefCell<Pace>,
+    pub recent_lists: RefCell<RecentLists>,
+    pub session_keys: RefCell<SessionKeys>,
     quiet_until: RefCell<BTreeMap<&'static str, Millis>>,
     unused_request_ids: RefCell<Range<u32>>,
 }
@@ -32,6 +36,8 @@ impl Runtime {
         Rc::new(Self {
             budget: Budget::new(config.limits.clone(), Rc::clone(&platform)),
             pushes: RefCell::new(Pace::new(config.limits.max_pushed_bytes)),
+            recent_lists: RefCell::default(),
+            session_keys: RefCell::default(),
             quiet_until: RefCell::default(),
             unused_request_ids: RefCell::default(),
             config,

@@ -4,9 +4,12 @@ use crate::exchange::parts::Exchange;
 use crate::protocol::error::excerpt;
 use crate::protocol::json::{self, Json};
 use crate::protocol::meta::CACHE_SCOPE;
-use crate::state::Key;
 use crate::state::tools::{CAPACITY, Catalog};
+use crate::state::{Key, Millis};
 use crate::translate::tools::Listed;
+
+/// An unchanged list has its time of fetching brought up to date at most this often.
+const RENEWAL_INTERVAL: Millis = 1000;
 
 /// One result of `tools/list`.
 pub struct Page {
@@ -42,13 +45,39 @@ pub fn learn(
     result: Json<'_>,
     tools: Listed,
 ) -> Option<String> {
-    let (page, now) = (Page::of(exchange, result, tools), exchange.task.now());
-    let is_whole = is_first_page && page.next_cursor.is_none();
-    store(exchange, page.is_public, |stored| match stored {
-        Some(catalog) if !is_whole => catalog.merge(&page.tools),
-        _ => *stored = Some(Catalog::new(&page.tools, is_whole, now)),
-    });
+    let page = Page::of(exchange, result, tools);
+    if is_first_page && page.next_cursor.is_none() {
+        learn_whole(
+            exchange,
+            page.is_public,
+            &Catalog::new(&page.tools, true, exchange.task.now()),
+        );
+    } else {
+        learn_part(exchange, &page);
+    }
     page.next_cursor
+}
+
+/// Stores a list that has just come, whenever `catalog` was made of it.
+pub fn learn_whole(exchange: &Exchange, is_public: bool, catalog: &Catalog) {
+    let (now, mut catalog) = (exchange.task.now(), catalog.clone());
+    store(exchange, is_public, |stored| {
+        // Under its earlier time an unchanged list needs no write, and at worst expires that soon.
+        let earlier = stored.as_ref().map(|stored| stored.freshness.fetched_at);
+        let recent = earlier.filter(|&at| at <= now && now < at + RENEWAL_INTERVAL);
+        catalog.freshness.fetched_at = recent.unwrap_or(now);
+        if stored.as_ref() != Some(&catalog) {
+            catalog.freshness.fetched_at = now;
+            *stored = Some(catalog.clone());
+        }
+    });
+}
+
+pub fn learn_part(exchange: &Exchange, page: &Page) {
+    store(exchange, page.is_public, |stored| match stored {
+        Some(catalog) => catalog.merge(&page.tools),
+        None => *stored = Some(Catalog::new(&page.tools, false, exchange.task.now())),
+    });
 }
 
 pub fn store(exchange: &Exchange, is_public: bool, edit: impl FnMut(&mut Option<Catalog>)) {

@@ -3,10 +3,12 @@
 
 mod catalogs;
 mod fetch;
+mod repeated_lists;
 mod single_flight;
 
 pub use catalogs::{learn, mark_stale};
 pub use fetch::{Cursors, PageRequest};
+pub use repeated_lists::{learn_and_keep, recall};
 pub use single_flight::was_list_refused;
 
 use self::single_flight::Need;

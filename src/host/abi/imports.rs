@@ -230,7 +230,7 @@ impl Host for Envoy {
 
     fn headers(&self, map: HeaderMap) -> Headers {
         receive(|data, size| unsafe { proxy_get_header_map_pairs(map_code(map), data, size) })
-            .and_then(|bytes| pairs::decode(&bytes))
+            .and_then(pairs::decode)
             .unwrap_or_default()
     }
 

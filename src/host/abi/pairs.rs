@@ -1,20 +1,23 @@
 //! The ABI's form of a header map: a count, the size of each name and value, and then their bytes
 //! with a zero after each.
 
-use crate::protocol::http::Headers;
+use crate::protocol::http::{Field, Headers};
 
-pub fn decode(pairs: &[u8]) -> Option<Headers> {
+pub fn decode(pairs: Vec<u8>) -> Option<Headers> {
     let number = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes) as usize;
     let (count, rest) = pairs.split_first_chunk()?;
-    let (sizes, mut rest) = rest.split_at_checked(number(count).checked_mul(8)?)?;
-    let mut headers = Headers::with_capacity(number(count), rest.len());
+    let (sizes, texts) = rest.split_at_checked(number(count).checked_mul(8)?)?;
+    let mut at = pairs.len() - texts.len();
+    let mut next_text = |size| {
+        let text = at..at.checked_add(number(size)).filter(|&end| end < pairs.len())?;
+        at = text.end + 1;
+        Some(text)
+    };
+    let mut fields = Vec::with_capacity(number(count));
     for [name_size, value_size] in sizes.as_chunks().0.as_chunks().0 {
-        let (name, after) = rest.split_at_checked(number(name_size))?;
-        let (value, after) = after.get(1..)?.split_at_checked(number(value_size))?;
-        headers.add(&String::from_utf8_lossy(name), value);
-        rest = after.get(1..)?;
+        fields.push(Field { name: next_text(name_size)?, value: next_text(value_size)? });
     }
-    Some(headers)
+    Some(Headers::in_place(pairs, fields))
 }
 
 pub fn encode(headers: &Headers) -> Vec<u8> {

@@ -1,5 +1,7 @@
 //! Members by key: from the directory of a wide object, or else by one walk.
 
+use memchr::arch::all::is_equal;
+
 use super::text::SHORT_BUFFER;
 use super::value::Json;
 use super::walk::Member;
@@ -107,11 +109,12 @@ impl<'a> Json<'a> {
         let mut buffer = SHORT_BUFFER;
         for member in self.members() {
             let (own, was_folded) = member.key.folded(&mut buffer);
+            let first_letter = |key: &[u8]| key.first().map(u8::to_ascii_lowercase);
             for (position, key) in keys.iter().enumerate() {
-                if own.len() != key.len() {
+                if own.len() != key.len() || first_letter(own) != first_letter(key.as_bytes()) {
                     continue;
                 }
-                let is_exact = own == key.as_bytes();
+                let is_exact = is_equal(own, key.as_bytes());
                 if is_exact || own.eq_ignore_ascii_case(key.as_bytes()) {
                     match found.get_mut(position) {
                         Some(found @ None) if is_exact && !was_folded => {

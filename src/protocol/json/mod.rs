@@ -13,7 +13,7 @@ mod walk;
 pub use lookup::Repeated;
 pub use scan::{MAX_DEPTH, SyntaxError};
 pub use splice::Splice;
-pub use text::{DECODING_ROOM, Text, push_quoted, quote};
+pub use text::{DECODING_ROOM, Text, is_same_text, push_quoted, quote};
 pub use value::{Document, Json};
 pub use walk::Member;
 
@@ -38,8 +38,13 @@ impl Pieces {
     /// Adds a member whose `key` needs no escaping.
     pub fn member(&mut self, key: &str, raw: &str) -> &mut Self {
         self.0.reserve(key.len() + raw.len() + 4);
-        self.push("\"");
-        self.0.extend([key, "\":", raw]);
+        if !self.0.is_empty() {
+            self.0.push(',');
+        }
+        self.0.push('"');
+        self.0.push_str(key);
+        self.0.push_str("\":");
+        self.0.push_str(raw);
         self
     }
 

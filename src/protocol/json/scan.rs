@@ -1,6 +1,4 @@
 //! One validating pass over a JSON text, which notes where its large values end.
-//!
-//! The crate is compiled for size, so the steps of this loop ask to be inlined.
 
 use wide::u8x16;
 
@@ -150,8 +148,7 @@ fn long_string_end(bytes: &[u8], start: usize) -> Result<usize, SyntaxError> {
         let rest = bytes.get(block_start..).unwrap_or_default();
         let mut special = match rest.first_chunk() {
             Some(block) => special_bytes_of_four(block),
-            // The zeros after the text's end are control characters, which end the search.
-            None => special_bytes_of_four(&std::array::from_fn(|at| *rest.get(at).unwrap_or(&0))),
+            None => special_bytes_of_four(&padded_with_zeros(rest)),
         };
         while special != 0 {
             let at = block_start + special.trailing_zeros() as usize;
@@ -172,6 +169,15 @@ fn long_string_end(bytes: &[u8], start: usize) -> Result<usize, SyntaxError> {
         }
         block_start += 64;
     }
+}
+
+/// The zeros after the text's end are control characters, which end a search.
+fn padded_with_zeros(rest: &[u8]) -> [u8; 64] {
+    let mut block = [0; 64];
+    if let Some(start) = block.get_mut(..rest.len()) {
+        start.copy_from_slice(rest);
+    }
+    block
 }
 
 /// A bit for each quote, backslash and control character.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use memchr::arch::all::is_equal;
 use wide::u8x16;
 
 use super::scan;
@@ -197,7 +198,7 @@ fn closing_quote(bytes: &[u8], quote: usize) -> usize {
 fn position(own: &[u8], texts: &[&str]) -> Option<usize> {
     for (position, text) in texts.iter().enumerate() {
         let text = text.as_bytes();
-        if text.len() == own.len() && text.last() == own.last() && text == own {
+        if text.len() == own.len() && text.last() == own.last() && is_equal(text, own) {
             return Some(position);
         }
     }
@@ -221,6 +222,21 @@ fn decode_beyond_ascii(unit: u32, escape: &[u8], room: &mut [u8; 16]) -> Option<
         (unit, 6)
     };
     Some((read, char::from_u32(code)?.encode_utf8(room).len()))
+}
+
+/// `==` for long texts, which Wasm would compare a byte at a time.
+pub fn is_same_text(one: &[u8], other: &[u8]) -> bool {
+    let ((blocks, rest), (other_blocks, other_rest)) =
+        (one.as_chunks::<64>(), other.as_chunks::<64>());
+    let is_same_block = |(block, other): (&[u8; 64], &[u8; 64])| {
+        let pairs = block.as_chunks().0.iter().zip(other.as_chunks().0);
+        let differing =
+            pairs.map(|(own, other)| u8x16::from_array(*own) ^ u8x16::from_array(*other));
+        differing.fold(u8x16::ZERO, |all, each| all | each) == u8x16::ZERO
+    };
+    one.len() == other.len()
+        && is_equal(rest, other_rest)
+        && blocks.iter().zip(other_blocks).all(is_same_block)
 }
 
 /// `text` as a JSON string.

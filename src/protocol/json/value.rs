@@ -36,7 +36,9 @@ impl<'a> Document<'a> {
         bytes: &'a [u8],
         may_hold: &mut dyn FnMut(usize) -> bool,
     ) -> Option<Result<Self, SyntaxError>> {
-        let text = match simdutf8::compat::from_utf8(bytes) {
+        // The quicker check does not say where the fault is.
+        let text = simdutf8::basic::from_utf8(bytes).or_else(|_| str::from_utf8(bytes));
+        let text = match text {
             Ok(text) => text,
             Err(bad) => return Some(Err(SyntaxError::Encoding(bad.valid_up_to()))),
         };
@@ -61,6 +63,16 @@ impl<'a> Json<'a> {
     #[inline(always)]
     pub fn raw(self) -> &'a str {
         self.document.text.get(self.range()).unwrap_or_default()
+    }
+
+    /// The value as it was written, on either side of `inner`, which lies inside it.
+    pub fn around(self, inner: Self) -> Option<(&'a str, &'a str)> {
+        self.text().get(self.start..inner.start).zip(self.text().get(inner.end..self.end))
+    }
+
+    /// Whether the value ends before `other` starts.
+    pub fn is_before(self, other: Self) -> bool {
+        self.end <= other.start
     }
 
     #[inline(always)]

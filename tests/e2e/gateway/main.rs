@@ -3,6 +3,7 @@
 mod access_log;
 mod authorization;
 mod callouts;
+mod crossings;
 mod era_stats;
 mod eras;
 mod fixtures;

@@ -12,6 +12,7 @@ mod http2;
 mod large_bodies;
 mod pass_through;
 mod policy;
+mod repeated_lists;
 mod requests;
 mod results;
 mod sdk_clients;

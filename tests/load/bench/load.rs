@@ -1,9 +1,10 @@
 //! Driving one case for a while, and checking every answer.
 
+use std::borrow::Cow;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use driver::{Caller, CannedServer, Message, process};
+use driver::{Caller, CannedServer, payloads, process};
 use serde_json::Value;
 
 use crate::proxy::{Proxy, Running};
@@ -32,6 +33,8 @@ struct Lane {
     request: Vec<u8>,
     /// The last answer that was parsed and found right. An equal one needs no parsing.
     verified: Option<Vec<u8>>,
+    /// The digits of the changing tool in the last answer.
+    last_list_number: Vec<u8>,
 }
 
 impl<'a> Load<'a> {
@@ -42,7 +45,8 @@ impl<'a> Load<'a> {
         server: &'a CannedServer,
         requests: Vec<Vec<u8>>,
     ) -> Self {
-        let lane = |(id, request)| Lane { id, request, verified: None };
+        let lane =
+            |(id, request)| Lane { id, request, verified: None, last_list_number: Vec::new() };
         Self { case, proxy, server, lanes: requests.into_iter().enumerate().map(lane).collect() }
     }
 
@@ -103,9 +107,17 @@ impl Lane {
         if case.work == Work::Initialize {
             assert!(response.header("mcp-session-id").is_some(), "{case:?}: {response:?}");
         }
-        if self.verified.as_ref() != Some(&response.body) {
-            assert!(is_right(case, self.id, response), "{case:?}: wrong answer {response:?}");
-            self.verified = Some(response.body.clone());
+        let mut body = Cow::from(&response.body);
+        if let Work::ChangedToolList { .. } = case.work {
+            let digits = payloads::changing_digits(&body).expect("the changing tool");
+            let number = body[digits.clone()].to_vec();
+            assert!(number > self.last_list_number, "{case:?}: an old list");
+            self.last_list_number = number;
+            body.to_mut()[digits].fill(b'0');
+        }
+        if self.verified.as_deref() != Some(&*body) {
+            assert!(is_right(case, self.id, &body), "{case:?}: wrong answer {response:?}");
+            self.verified = Some(body.into_owned());
         }
         latency
     }
@@ -115,8 +127,8 @@ fn is_translated(case: Case) -> bool {
     case.proxy.is_bridge() && case.work.needs_bridging()
 }
 
-fn is_right(case: Case, id: usize, response: &Message) -> bool {
-    let text = String::from_utf8_lossy(&response.body);
+fn is_right(case: Case, id: usize, body: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(body);
     let last_event = text.lines().rev().find_map(|line| line.strip_prefix("data:"));
     let message: Value = last_event.unwrap_or(&text).parse().unwrap_or_default();
     let result = &message["result"];

@@ -28,6 +28,7 @@ fn main() {
     let rounds: usize = setting("BENCH_ROUNDS").unwrap_or(15);
     let millis: u64 = setting("BENCH_MILLIS").unwrap_or(200);
     let chart: PathBuf = setting("BENCH_CHART").unwrap_or("dist/performance.svg".into());
+    let shows_targets: bool = setting("BENCH_TARGETS").unwrap_or(true);
     assert!(rounds > 0, "BENCH_ROUNDS must be positive");
 
     let cases = rows.iter().flat_map(|row| [row.measured, row.baseline]);
@@ -40,7 +41,11 @@ fn main() {
     drop(stage);
 
     println!("Envoy {envoy} on {machine}. Median and quartiles of {rounds} rounds of {millis} ms.");
-    tables::print_targets(&rows, &samples);
+    if shows_targets {
+        tables::print_targets(&rows, &samples);
+    } else {
+        tables::print_ratios(&rows, &samples);
+    }
     tables::print_cases(&samples);
     if Module::Rival.path().is_some() {
         tables::print_against_rival(&samples);

@@ -22,6 +22,7 @@ pub enum Proxy {
     WithoutFilterState,
     WithLua,
     Paired,
+    PairedWithLua,
     FastMcp,
 }
 
@@ -50,16 +51,21 @@ impl Proxy {
             Self::DoNothing => "do-nothing filter",
             Self::NativeMcp => "native `mcp` filter",
             Self::Floor => "floor filter",
-            Self::Single => "bridge",
-            Self::WithoutFilterState => "bridge, `filter_state: false`",
-            Self::WithLua => "bridge with the Lua helper",
-            Self::Paired => "bridge, paired",
+            Self::Single => "bridge alone",
+            Self::WithoutFilterState => "bridge alone, `filter_state: false`",
+            Self::WithLua => "shipped single chain",
+            Self::Paired => "bridge alone, paired",
+            Self::PairedWithLua => "shipped paired chain",
             Self::FastMcp => "FastMCP's proxy",
         }
     }
 
     pub fn is_bridge(self) -> bool {
-        matches!(self, Self::Single | Self::WithoutFilterState | Self::WithLua | Self::Paired)
+        matches!(self, Self::Single | Self::WithoutFilterState | Self::WithLua) || self.is_paired()
+    }
+
+    fn is_paired(self) -> bool {
+        matches!(self, Self::Paired | Self::PairedWithLua)
     }
 
     pub fn start(self, module: Module, workers: usize, upstream: u16) -> Running {
@@ -72,9 +78,9 @@ impl Proxy {
         }
     }
 
-    /// The reference configuration, with no access log and no filter but the one under test.
+    /// The reference configuration, with no access log and no filter but those under test.
     fn config(self, module: Module) -> EnvoyConfig {
-        let mode = if self == Self::Paired { Mode::Paired } else { Mode::Single };
+        let mode = if self.is_paired() { Mode::Paired } else { Mode::Single };
         let wasm = match self {
             Self::DoNothing => Some(baseline("do_nothing.wasm")),
             Self::Floor => Some(baseline("floor.wasm")),
@@ -87,7 +93,7 @@ impl Proxy {
         match self {
             Self::Plain => config.edit_filters(router_only),
             Self::NativeMcp => config.edit_filters(router_only).filter_before(NATIVE_MCP),
-            Self::WithLua => config,
+            Self::WithLua | Self::PairedWithLua => config,
             Self::WithoutFilterState => config.without_lua().bridge(json!({"filter_state": false})),
             _ => config.without_lua(),
         }

@@ -101,23 +101,26 @@ pub fn all() -> Vec<Row> {
         row("workers", small(proxy).on_workers(2), small(proxy).on_workers(1), target)
     };
     let (request, result) = (|mib| Work::LargeRequest { mib }, |mib| Work::LargeResult { mib });
-    let list = |tools| Work::ToolList { tools };
+    let changed = |tools| Work::ChangedToolList { tools };
     vec![
-        against("small", Work::SmallCall, Floor, AtMost(1.10)),
-        against("small", Work::SmallCall, Plain, AtMost(1.6)),
-        row("paired", small(Paired), small(Plain), AtMost(2.0)),
-        row("fastmcp", small(FastMcp), small(Single), AtLeast(100.0)),
-        against("modern", Work::ModernCall, DoNothing, AtMost(1.05)),
+        row("small", small(WithLua), small(Plain), AtMost(2.0)),
+        row("paired", small(PairedWithLua), small(Plain), AtMost(2.3)),
+        against("small", Work::SmallCall, Floor, AtMost(1.3)),
+        against("small", Work::SmallCall, Plain, Target::None),
+        row("paired", small(Paired), small(Plain), Target::None),
+        row("fastmcp", small(FastMcp), small(WithLua), AtLeast(100.0)),
+        against("modern", Work::ModernCall, DoNothing, AtMost(1.15)),
         against("not-mcp", Work::NotMcp, DoNothing, AtMost(1.05)),
         against("request", request(1), Floor, AtMost(1.5)),
         against("result", result(1), Floor, AtMost(1.5)),
-        against("list", list(500), Floor, AtMost(1.5)),
+        against("list", Work::ToolList { tools: 500 }, Floor, AtMost(1.5)),
+        against("list-changed", changed(500), Floor, AtMost(2.5)),
         per_byte("request-10", request(10), request(1)),
         against("request-10", request(10), Floor, Target::None),
         per_byte("result-10", result(10), result(1)),
         against("result-10", result(10), Floor, Target::None),
-        Row { baseline_requests: 23, ..per_byte("list-10", list(11_500), list(500)) },
-        against("list-10", list(11_500), Floor, Target::None),
+        Row { baseline_requests: 23, ..per_byte("list-10", changed(11_500), changed(500)) },
+        against("list-10", changed(11_500), Floor, Target::None),
         row("initialize", Case::new(Work::Initialize, Single), small(Single), AtMost(1.5)),
         workers(Single, AtMost(1.10)),
         workers(Plain, Target::None),

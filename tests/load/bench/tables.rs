@@ -4,6 +4,16 @@ use crate::figures::{Samples, quantile, rounded};
 use crate::proxy::Module;
 use crate::rows::{MAX_MODULE_KIB, Row, Target};
 
+/// The ratios alone, as the docs show them.
+pub fn print_ratios(rows: &[Row], samples: &Samples) {
+    print_head(&["Work", "Through", "Against", "CPU ratio"]);
+    for row in rows {
+        let (work, proxy) = (row.measured.work.label(), row.measured.proxy_label());
+        println!("| {work} | {proxy} | {} | {} |", row.baseline_label(), samples.row_ratio(row));
+    }
+    println!("| Module size | | | {:.0} KiB |", module_kib(Module::Measured));
+}
+
 pub fn print_targets(rows: &[Row], samples: &Samples) {
     print_head(&["Work", "Through", "Against", "CPU ratio", "Target", "Met"]);
     for row in rows {

@@ -11,9 +11,19 @@ pub enum Work {
     ModernCall,
     NotMcp,
     Initialize,
-    LargeRequest { mib: usize },
-    LargeResult { mib: usize },
-    ToolList { tools: usize },
+    LargeRequest {
+        mib: usize,
+    },
+    LargeResult {
+        mib: usize,
+    },
+    ToolList {
+        tools: usize,
+    },
+    /// No list is the same as the one before it.
+    ChangedToolList {
+        tools: usize,
+    },
 }
 
 impl Work {
@@ -25,7 +35,8 @@ impl Work {
             Self::Initialize => "`initialize`".to_owned(),
             Self::LargeRequest { mib } => format!("{mib} MiB request"),
             Self::LargeResult { mib } => format!("{mib} MiB result"),
-            Self::ToolList { tools } => format!("{tools}-tool list"),
+            Self::ToolList { tools } => format!("{tools}-tool list, unchanged"),
+            Self::ChangedToolList { tools } => format!("{tools}-tool list, changed"),
         }
     }
 
@@ -34,14 +45,15 @@ impl Work {
             Self::NotMcp => "/api/orders".to_owned(),
             Self::LargeResult { mib } => format!("/reports-{mib}/mcp"),
             Self::ToolList { tools } => format!("/catalog-{tools}/mcp"),
+            Self::ChangedToolList { tools } => format!("/changing-catalog-{tools}/mcp"),
             _ => "/mcp".to_owned(),
         }
     }
 
     pub fn connections(self) -> usize {
         match self {
-            Self::LargeRequest { .. } | Self::LargeResult { .. } | Self::ToolList { .. } => 2,
-            _ => 16,
+            Self::SmallCall | Self::ModernCall | Self::NotMcp | Self::Initialize => 16,
+            _ => 2,
         }
     }
 
@@ -67,7 +79,9 @@ impl Work {
             Self::LargeRequest { mib } => {
                 client.post(rpc::tool_call(id, TOOL, json!({"query": payloads::text(mib * MIB)})))
             }
-            Self::ToolList { .. } => client.post(rpc::request(id, "tools/list", json!({}))),
+            Self::ToolList { .. } | Self::ChangedToolList { .. } => {
+                client.post(rpc::request(id, "tools/list", json!({})))
+            }
         }
     }
 
@@ -84,7 +98,7 @@ impl Work {
                 "capabilities": {"tools": {}},
                 "serverInfo": payloads::server_info(),
             }),
-            Self::ToolList { .. } => self.list_result(),
+            Self::ToolList { .. } | Self::ChangedToolList { .. } => self.list_result(),
             _ => self.call_result(),
         }
     }
@@ -92,7 +106,9 @@ impl Work {
     /// The result as the server sends it.
     pub fn modern_result(self) -> Value {
         payloads::modern(match self {
-            Self::ToolList { .. } => payloads::cacheable(self.list_result()),
+            Self::ToolList { .. } | Self::ChangedToolList { .. } => {
+                payloads::cacheable(self.list_result())
+            }
             _ => self.call_result(),
         })
     }
@@ -105,7 +121,11 @@ impl Work {
     }
 
     fn list_result(self) -> Value {
-        payloads::tool_list(if let Self::ToolList { tools } = self { tools } else { 10 })
+        match self {
+            Self::ToolList { tools } => payloads::tool_list(tools),
+            Self::ChangedToolList { tools } => payloads::changing_tool_list(tools),
+            _ => payloads::tool_list(10),
+        }
     }
 }
 

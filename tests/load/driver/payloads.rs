@@ -1,5 +1,8 @@
 //! Arguments and results shaped like real ones.
 
+use std::ops::Range;
+
+use memchr::memmem;
 use serde_json::{Value, json};
 use support::rpc::{self, MODERN};
 
@@ -7,6 +10,8 @@ pub const MIB: usize = 1 << 20;
 pub const REVISION: &str = "2025-11-25";
 /// The tool that every call names.
 pub const TOOL: &str = "search";
+/// A tool whose digits the server changes with every list.
+pub const CHANGING_TOOL: &str = "changing_0000000000";
 
 pub fn server_info() -> Value {
     json!({"name": "canned", "version": "1.0.0"})
@@ -49,6 +54,20 @@ pub fn tool_list(count: usize) -> Value {
     let properties = json!({"query": {"type": "string"}, "limit": {"type": "integer"}});
     let first = json!({"name": TOOL, "inputSchema": {"type": "object", "properties": properties}});
     json!({"tools": std::iter::once(first).chain((1..count).map(tool)).collect::<Vec<_>>()})
+}
+
+/// The same, but it ends with [`CHANGING_TOOL`].
+pub fn changing_tool_list(count: usize) -> Value {
+    let mut list = tool_list(count);
+    list["tools"][count - 1]["name"] = json!(CHANGING_TOOL);
+    list
+}
+
+/// Where the digits of [`CHANGING_TOOL`] are, in a text that holds that tool.
+pub fn changing_digits(list: &[u8]) -> Option<Range<usize>> {
+    let prefix = CHANGING_TOOL.trim_end_matches('0');
+    let start = memmem::rfind(list, prefix.as_bytes())?;
+    Some(start + prefix.len()..start + CHANGING_TOOL.len())
 }
 
 fn tool(number: usize) -> Value {

@@ -1,8 +1,10 @@
 //! A 2026-07-28 server that answers from prepared text and keeps no history.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, BufReader, BufWriter, Write};
 use std::net::{TcpListener, TcpStream};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::thread;
@@ -20,15 +22,29 @@ const EDGE_BYTES: usize = 512;
 pub struct Results {
     call: String,
     list: String,
+    changing_digits: Option<Range<usize>>,
+    lists_sent: AtomicU64,
 }
 
 impl Results {
     /// The legacy forms of the results of `tools/call` and `tools/list`.
     pub fn new(call: Value, list: Value) -> Self {
+        let list = payloads::modern(payloads::cacheable(list)).to_string();
         Self {
             call: payloads::modern(call).to_string(),
-            list: payloads::modern(payloads::cacheable(list)).to_string(),
+            changing_digits: payloads::changing_digits(list.as_bytes()),
+            list,
+            lists_sent: AtomicU64::new(0),
         }
+    }
+
+    fn next_list(&self) -> Cow<'_, str> {
+        let mut list = Cow::from(&self.list);
+        if let Some(digits) = self.changing_digits.clone() {
+            let (number, width) = (self.lists_sent.fetch_add(1, Relaxed), digits.len());
+            list.to_mut().replace_range(digits, &format!("{number:0width$}"));
+        }
+        list
     }
 }
 
@@ -91,9 +107,9 @@ impl State {
             self.modern_requests.fetch_add(is_modern(&request).into(), Relaxed);
             let results = &self.results[request.path_or_status()];
             let result = match member(&request.body, br#""method":"#) {
-                Some(br#""server/discover""#) => &*DISCOVERY,
-                Some(br#""tools/list""#) => &results.list,
-                _ => &results.call,
+                Some(br#""server/discover""#) => Cow::from(&*DISCOVERY),
+                Some(br#""tools/list""#) => results.next_list(),
+                _ => Cow::from(&results.call),
             };
             let id = member(&request.body, br#""id":"#).unwrap_or(b"null");
             let parts =

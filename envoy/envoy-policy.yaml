@@ -1,5 +1,6 @@
 # Policy on Mcp-Method and Mcp-Name that holds for clients and servers of every revision:
 # nobody may call the tool delete_records, and calls of export_report go to a pool of their own.
+# Legacy servers in the two pools must keep no sessions, or share them.
 # From the repository's root: envoy -c envoy/envoy-policy.yaml
 admin:
   address:

@@ -37,7 +37,7 @@ fn execute(command: Command) -> Result<()> {
         Command::Run { gateway, envoy } => match run::run(&gateway, &envoy)? {},
         Command::Check(options) => {
             let upstream = Upstream::new(&options)?;
-            let settings = settings::for_server(&upstream, &options.modern_only_clients);
+            let settings = settings::for_server(&upstream, &options, &[])?;
             report::full(&upstream, &Server::inspect(&upstream)?, &settings)
         }
         Command::Config(gateway) => {

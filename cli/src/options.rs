@@ -54,6 +54,9 @@ pub struct ServerOptions {
     /// The clientInfo names of clients that probe but cannot fall back to `initialize`
     #[arg(long, env = "MODERN_ONLY_CLIENTS", value_delimiter = ',', value_name = "NAMES")]
     pub modern_only_clients: Vec<String>,
+    /// A JSON file of the bridge's settings, which override the generated ones
+    #[arg(long, env = "SETTINGS", value_name = "FILE")]
+    pub settings: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -69,9 +72,6 @@ pub struct GatewayOptions {
     /// The origins of the web pages that may connect; all others are refused
     #[arg(long, env = "ALLOWED_ORIGINS", value_delimiter = ',', value_name = "ORIGINS")]
     pub allowed_origins: Vec<String>,
-    /// A JSON file of the bridge's settings, which override the generated ones
-    #[arg(long, env = "SETTINGS", value_name = "FILE")]
-    pub settings: Option<PathBuf>,
     /// The bridge's Wasm module
     #[arg(
         long,

@@ -44,6 +44,12 @@ pub fn full(upstream: &Upstream, server: &Server, settings: &Value) -> String {
             if value.is_empty() { "none stated".into() } else { upstream.printable(&value) };
         text += &format!("  {label:<14}{value}\n");
     }
+    if settings["translate"]
+        .as_str()
+        .is_none_or(|value| !value.trim().eq_ignore_ascii_case("when_needed"))
+    {
+        text += "\nWhat follows holds for \"translate\": \"when_needed\", which your settings turn off.\n";
+    }
     let sections = [
         ("Legacy clients, which send initialize", legacy_clients(server).to_owned()),
         ("Dual-era clients, which probe and can fall back", dual_era_clients(server)),
@@ -74,11 +80,11 @@ fn legacy_clients(server: &Server) -> &'static str {
     match (server.era, server.keeps_sessions) {
         (Era::ModernOnly, _) => {
             "Bridged. They gain the server, which refuses them directly, with its\n\
-             elicitation, sampling, roots and change notifications, but not its tasks."
+             elicitation, sampling, roots, tasks and change notifications."
         }
         (Era::Dual, false) => {
-            "Bridged. They gain elicitation, sampling, roots and change notifications,\n\
-             which need a session that the server does not give them. They get no tasks."
+            "Bridged. They gain elicitation, sampling, roots, tasks and change notifications,\n\
+             which need a session that the server does not give them."
         }
         (Era::Dual, true) | (Era::Legacy, _) => PASSED,
     }

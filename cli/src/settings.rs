@@ -3,30 +3,46 @@
 use std::path::Path;
 use std::{fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use mcp_bridge::config::Config;
 use serde_json::{Value, json};
 
-use crate::options::GatewayOptions;
+use crate::options::{GatewayOptions, ServerOptions};
 use crate::upstream::Upstream;
 
 /// The settings for any route that rewrites the host and the path to the server's.
-pub fn for_server(upstream: &Upstream, modern_only_clients: &[String]) -> Value {
+pub fn for_server(
+    upstream: &Upstream,
+    options: &ServerOptions,
+    origins: &[String],
+) -> Result<Value> {
     let mut settings = json!({
         "translate": "when_needed",
         "callout": {"authority": upstream.authority, "path": upstream.path},
     });
-    set_list(&mut settings, "modern_only_clients", modern_only_clients);
-    settings
-}
-
-pub fn for_gateway(upstream: &Upstream, options: &GatewayOptions) -> Result<Value> {
-    let mut settings = for_server(upstream, &options.server.modern_only_clients);
-    set_list(&mut settings, "allowed_origins", &options.allowed_origins);
+    set_list(&mut settings, "modern_only_clients", &options.modern_only_clients);
+    set_list(&mut settings, "allowed_origins", origins);
     if let Some(file) = &options.settings {
         overlay(&mut settings, read(file)?);
     }
-    Config::parse(settings.to_string().as_bytes()).context("The options give invalid settings")?;
+    Ok(settings)
+}
+
+/// The same for the generated config, whose route and Lua helper are fixed.
+pub fn for_gateway(upstream: &Upstream, options: &GatewayOptions) -> Result<Value> {
+    let settings = for_server(upstream, &options.server, &options.allowed_origins)?;
+    let config = Config::parse(settings.to_string().as_bytes())
+        .context("The options give invalid settings")?;
+    ensure!(
+        config.may_be_endpoint("/mcp"),
+        "The gateway serves /mcp, so the setting paths must match that"
+    );
+    ensure!(
+        settings["sse_path"]
+            .as_str()
+            .is_none_or(|path| path.trim_end_matches('/').ends_with("/sse")),
+        "The setting sse_path must end in /sse, which is what the gateway's Lua helper looks for"
+    );
     Ok(settings)
 }
 
@@ -47,8 +63,10 @@ pub fn read(file: &Path) -> Result<Value> {
 }
 
 fn set_list(settings: &mut Value, key: &str, items: &[String]) {
+    let items: Vec<&str> =
+        items.iter().map(|item| item.trim()).filter(|item| !item.is_empty()).collect();
     if !items.is_empty() {
-        settings[key] = items.iter().map(|item| item.trim()).collect();
+        settings[key] = items.into();
     }
 }
 

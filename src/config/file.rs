@@ -20,6 +20,9 @@ const CREDENTIAL_HEADERS: [&str; 6] = [
 ];
 
 /// Tables are created at load, so their size is bounded more tightly than other limits.
+/// Stands for the path in an error that concerns no single key.
+const WHOLE_FILE: &str = "the JSON text";
+
 const MAX_TABLE_ENTRIES: usize = 1 << 20;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -231,9 +234,12 @@ fn read(text: &[u8]) -> Result<File, ConfigError> {
     }
     let mut json = serde_json::Deserializer::from_slice(text);
     let file: Option<File> = serde_path_to_error::deserialize(&mut json).map_err(|error| {
-        ConfigError { path: error.path().to_string(), problem: error.inner().to_string() }
+        let is_about_key = error.inner().is_data() && error.path().iter().next().is_some();
+        let path = if is_about_key { error.path().to_string() } else { WHOLE_FILE.to_owned() };
+        ConfigError { path, problem: error.inner().to_string() }
     })?;
-    json.end().map_err(|error| ConfigError { path: ".".to_owned(), problem: error.to_string() })?;
+    json.end()
+        .map_err(|error| ConfigError { path: WHOLE_FILE.to_owned(), problem: error.to_string() })?;
     Ok(file.unwrap_or_default())
 }
 

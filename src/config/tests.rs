@@ -109,7 +109,8 @@ fn a_mistake_is_refused_with_its_path() {
             r#"{"servers":[{"name":"a","host":"h","callout":{"port":1}}]}"#,
             "servers[0].callout.port",
         ),
-        ("{} {}", "."),
+        ("{} {}", "the JSON text"),
+        (r#"{"paths": [],}"#, "the JSON text"),
     ] {
         assert_eq!(Config::parse(text.as_bytes()).unwrap_err().path, path, "{text}");
     }

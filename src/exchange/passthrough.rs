@@ -26,19 +26,15 @@ pub async fn get_or_delete(exchange: &Exchange) -> Ending {
         && era::known(exchange, purpose).is_none_or(|era| era == Era::Modern)
     {
         body = Some(exchange.read_body().await?);
-        match era::determine(exchange, purpose).await? {
-            Era::Modern if request.opens_sse => {
+        let era = era::determine(exchange, purpose).await?;
+        if request.opens_sse && era != Era::Legacy {
+            if era == Era::Modern || peers::needs_modern(exchange) {
                 return Box::pin(legacy_client::open_http_sse(exchange)).await;
             }
-            Era::Modern => return exchange.responder.refuse_stream(),
-            Era::Legacy => {}
-            _ if request.opens_sse && peers::needs_modern(exchange) => {
-                return Box::pin(legacy_client::open_http_sse(exchange)).await;
-            }
-            _ if request.opens_sse => {
-                return try_http_sse(exchange, checked.untranslated(body.as_ref())).await;
-            }
-            _ => {}
+            return try_http_sse(exchange, checked.untranslated(body.as_ref())).await;
+        }
+        if era == Era::Modern {
+            return exchange.responder.refuse_stream();
         }
     }
     exchange.forward(checked.untranslated(body.as_ref()), Watch::Nothing);
@@ -74,10 +70,7 @@ pub async fn post(exchange: &Exchange) -> Ending {
     let body = exchange.read_body().await?;
     let parsed = body.parse()?;
     let message = exchange.responder.note_message(&parsed);
-    if let Some(initialize) = message
-        .as_ref()
-        .filter(|message| message.method == Method::Initialize && message.id.is_some())
-    {
+    if let Some(initialize) = message.as_ref().filter(|message| is_initialize(message)) {
         return Box::pin(legacy_client::initialize(exchange, initialize, &body, &parsed)).await;
     }
     if message.is_some_and(|message| message.meta(meta::PROTOCOL_VERSION).is_some()) {
@@ -105,15 +98,13 @@ pub async fn post(exchange: &Exchange) -> Ending {
     pass(exchange, approved).await
 }
 
-/// A POST whose headers do not say that it is modern, but for its version. An `initialize` with no
-/// envelope is legacy all the same.
+/// A POST with a modern version header, whose `Mcp-Method` is absent or is `initialize`. If its body
+/// is an `initialize` with no envelope, the client is a legacy one.
 pub async fn post_under_modern_version(exchange: &Exchange) -> Ending {
     let body = exchange.read_body().await?;
     let parsed = body.parse()?;
     let is_legacy_initialize = |request: &Request<'_>| {
-        request.method == Method::Initialize
-            && request.id.is_some()
-            && request.meta(meta::PROTOCOL_VERSION).is_none()
+        is_initialize(request) && request.meta(meta::PROTOCOL_VERSION).is_none()
     };
     if let Some(initialize) = exchange.responder.note_message(&parsed).filter(is_legacy_initialize)
     {
@@ -123,8 +114,12 @@ pub async fn post_under_modern_version(exchange: &Exchange) -> Ending {
     Box::pin(modern_client::serve(exchange, body)).await
 }
 
-/// Whether any server could read the body as a call. One that is malformed counts, because policy
-/// must hold for it, and that takes the era.
+fn is_initialize(request: &Request<'_>) -> bool {
+    request.method == Method::Initialize && request.id.is_some()
+}
+
+/// Whether any server could read the body as a call. A malformed body counts too: a lenient server
+/// may run it, and which policy applies to it depends on the era.
 fn may_be_mcp(headers: &Headers, body: &Body, parsed: &Parsed<'_>) -> bool {
     if !headers.is_plain_utf8() {
         return true;

@@ -21,6 +21,17 @@ pub fn note_callout_reach(exchange: &Exchange, does_reach: bool) {
     edit_server(exchange, |traits| traits.is_reached_by_callouts = does_reach);
 }
 
+/// If so, a server that has answered `initialize` may be dual-era, and only the route can tell.
+pub fn may_probes_miss_server(exchange: &Exchange) -> bool {
+    server(exchange).may_be_missed_by_probes
+}
+
+pub fn note_probe_miss(exchange: &Exchange, may_have_missed: bool) {
+    if may_probes_miss_server(exchange) != may_have_missed {
+        edit_server(exchange, |traits| traits.may_be_missed_by_probes = may_have_missed);
+    }
+}
+
 /// Whether the server gives legacy clients sessions, if it has lately shown that.
 pub fn keeps_sessions(exchange: &Exchange) -> Option<bool> {
     let handshake = server(exchange).last_handshake?;

@@ -53,8 +53,10 @@ fn names_own_request(response: &Response<'_>) -> bool {
     number.is_some_and(|number| request_ids::ALL.contains(&number))
 }
 
-/// The codes with which the SDKs' transports refuse a request before any handler sees it.
-const TRANSPORT_ERRORS: [i32; 3] = [-32000, -32001, INVALID_REQUEST];
+/// Whether it has a code with which the SDKs' transports refuse a request before any handler sees it.
+fn is_from_transport(response: &Response<'_>) -> bool {
+    matches!(response.error_code(), Some(-32000 | -32001 | INVALID_REQUEST))
+}
 
 /// How servers say that they do not know a session: the status, and words of the error's message.
 /// The first list is for an error that names no request, and the second for one that names ours.
@@ -74,11 +76,9 @@ pub fn is_session_gone(has_session: bool, status: u16, body: &Body) -> Result<bo
     let (text, words) = match parsed.message() {
         Some(Message::Response(response)) => {
             let message = excerpt(&response.error_message().unwrap_or_default()).to_owned();
-            let is_from_transport =
-                response.error_code().is_some_and(|code| TRANSPORT_ERRORS.contains(&code));
             match names_own_request(&response) {
                 false => (message, if_unread),
-                true if is_from_transport => (message, if_read),
+                true if is_from_transport(&response) => (message, if_read),
                 true => return Ok(false),
             }
         }
@@ -106,7 +106,12 @@ pub fn blames_session(answer: &Response<'_>) -> bool {
 pub fn was_read(refusal: &Body) -> Result<bool, Stop> {
     let parsed = refusal.parse()?;
     let Some(Message::Response(response)) = parsed.message() else { return Ok(false) };
-    let is_from_transport =
-        response.error_code().is_some_and(|code| TRANSPORT_ERRORS.contains(&code));
-    Ok(!is_from_transport && names_own_request(&response))
+    Ok(!is_from_transport(&response) && names_own_request(&response))
+}
+
+/// The same for a client's request with this `id`, which has gone to the server unchanged.
+pub fn was_read_under(id: &str, refusal: &Response<'_>) -> bool {
+    !is_from_transport(refusal)
+        && refusal.id.is_some_and(|own| !own.is_null())
+        && refusal.answers(id)
 }

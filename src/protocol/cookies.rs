@@ -1,5 +1,7 @@
 //! The cookies that a server, or a balancer in front of it, sets and expects back.
 
+use std::collections::BTreeSet;
+
 use super::http::Headers;
 
 pub const COOKIE: &str = "cookie";
@@ -21,8 +23,13 @@ pub fn updated(cookies: &str, response: &Headers) -> String {
 
 /// Both lists as one. Where a name is in both, `newer` stands.
 pub fn merged(older: &str, newer: &str) -> String {
-    let is_kept = |old: &&str| pairs(newer).all(|new| name(new) != name(old));
-    pairs(older).filter(is_kept).chain(pairs(newer)).collect::<Vec<_>>().join("; ")
+    pairs(&without(older, newer)).chain(pairs(newer)).collect::<Vec<_>>().join("; ")
+}
+
+/// Those of `cookies` whose names are not in `others`.
+pub fn without(cookies: &str, others: &str) -> String {
+    let names: BTreeSet<&str> = pairs(others).map(name).collect();
+    pairs(cookies).filter(|pair| !names.contains(name(pair))).collect::<Vec<_>>().join("; ")
 }
 
 fn pairs(cookies: &str) -> impl Iterator<Item = &str> {

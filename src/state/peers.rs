@@ -12,6 +12,8 @@ pub const CALLER_CAPACITY: usize = 16_384;
 pub struct ServerTraits {
     /// A probe has been answered, so callouts reach the server.
     pub is_reached_by_callouts: bool,
+    /// The last probe got a response that was not MCP, so it may have gone to the wrong path or host.
+    pub may_be_missed_by_probes: bool,
     /// What the last `initialize` that the bridge saw came to.
     pub last_handshake: Option<Handshake>,
     /// It has left a stream open after its response, and a callout gives nothing until that ends.

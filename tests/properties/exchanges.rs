@@ -1,10 +1,10 @@
 //! The exchanges, run against each other by the simulator.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use crate::checks::simulator::parked::{Kind, Parked};
-use crate::checks::simulator::{ends_cleanly_in_any_order, transcript};
+use crate::checks::simulator::{ends_cleanly_in_any_order, held_call, transcript};
 use crate::generate::{choices, for_all};
 
 #[test]
@@ -55,9 +55,20 @@ fn the_last_event_of_a_stream_that_has_been_pushed_into_is_delivered() {
 
 #[test]
 fn any_split_of_the_bodies_gives_the_same_output() {
-    for_all(100, (choices(400), choices(2000)), |(choices, cuts)| {
+    for_all(200, (choices(400), choices(2000)), |(choices, cuts)| {
         let (cut, whole) = (transcript(&choices, &cuts), transcript(&choices, &[]));
         assert_eq!(cut.len(), whole.len());
         cut.iter().zip(&whole).for_each(|(cut, whole)| assert_eq!(cut, whole));
     });
+}
+
+#[test]
+fn no_split_of_the_bodies_loses_a_held_calls_notification() {
+    let total = Cell::new(0);
+    for_all(300, (choices(300), choices(500)), |(choices, cuts)| {
+        let (sent, received) = held_call::notifications(&choices, &cuts);
+        assert_eq!(sent, received);
+        total.update(|total| total + sent.len());
+    });
+    assert!(total.get() > 50, "only {} were sent", total.get());
 }

@@ -83,13 +83,13 @@ fn bridge(era: &str) -> (Rc<Process>, Rc<Runtime>) {
     (process, runtime)
 }
 
+fn post_head(headers: Headers) -> Headers {
+    headers.with(http::METHOD, "POST").with(http::AUTHORITY, "example.com").with(http::PATH, "/mcp")
+}
+
 /// Starts a POST, and returns the event that brings its body.
 fn post(runtime: &Rc<Runtime>, headers: Headers, method: &str, params: Value) -> (Task, Event) {
-    let headers = headers
-        .with(http::METHOD, "POST")
-        .with(http::AUTHORITY, "example.com")
-        .with(http::PATH, "/mcp")
-        .with("mcp-method", method);
+    let headers = post_head(headers).with("mcp-method", method);
     let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
     let task =
         exchange::start(runtime, ADDRESS, exchange::recognize(runtime, headers).unwrap(), true);
@@ -200,7 +200,7 @@ fn the_handshake_with_a_server_without_sessions_is_kept_until_it_has_been_idle()
     }
 }
 
-/// An answer is as large as a body, and the ticket that addresses it can be forged.
+/// An answer is as large as a body, and the reference that addresses it can be forged.
 #[test]
 fn only_a_call_keeps_an_answer() {
     let params = json!({"uri": "test://a"});
@@ -219,4 +219,64 @@ fn only_a_call_keeps_an_answer() {
     }
     assert_eq!(runtime.budget.held(Resource::Bytes), held);
     assert!(!task.is_finished());
+}
+
+/// Runs a legacy request up to the end of the server's `result`. Returns the actions that follow.
+fn run_legacy(task: &mut Task, body: Event, result: Value) -> Vec<Action> {
+    let chunk = json!({"jsonrpc": "2.0", "id": 1, "result": result}).to_string().into_bytes();
+    task.handle(body, LAST_WRITE_ROOM);
+    let head = Event::ResponseHead { headers: head("200", http::JSON), end: false };
+    task.handle(head, LAST_WRITE_ROOM);
+    task.handle(Event::ResponseBody { chunk, end: true }, LAST_WRITE_ROOM)
+}
+
+/// A held call, and the POST of its answer, which waits to carry the retry.
+fn call_and_carrier() -> (Task, Task) {
+    let (_, runtime) = bridge("modern");
+    let params = json!({"protocolVersion": "2025-11-25", "capabilities": {"roots": {}}});
+    let (mut initialize, body) = post(&runtime, Headers::default(), "initialize", params);
+    let discovered = json!({"supportedVersions": ["2026-07-28"], "capabilities": {}});
+    let actions = run_legacy(&mut initialize, body, discovered);
+    let reply = actions.into_iter().find_map(|action| match action {
+        Action::Stream(StreamAction::Reply(reply)) => Some(reply),
+        _ => None,
+    });
+    let session = reply.unwrap().headers.filtered(|name| name == http::SESSION_ID);
+    let session = session.with(http::ACCEPT, http::JSON_OR_EVENT_STREAM);
+
+    let (mut call, body) = post(&runtime, session.clone(), "prompts/get", json!({"name": "a"}));
+    let requests = json!({"roots": {"method": "roots/list"}});
+    let asking = json!({"resultType": "input_required", "inputRequests": requests});
+    let events = run_legacy(&mut call, body, asking).into_iter().find_map(|action| match action {
+        Action::Stream(StreamAction::Finish { body, .. }) => String::from_utf8(body).ok(),
+        _ => None,
+    });
+    let events = events.unwrap();
+    let data = events.lines().find_map(|line| line.strip_prefix("data: "));
+    let question: Value = serde_json::from_str(data.unwrap()).unwrap();
+
+    let request = exchange::recognize(&runtime, post_head(session)).unwrap();
+    let mut carrier = exchange::start(&runtime, ADDRESS, request, true);
+    let chunk = json!({"jsonrpc": "2.0", "id": question["id"], "result": {}}).to_string().into();
+    let actions = carrier.handle(Event::RequestBody { chunk, end: true }, LAST_WRITE_ROOM);
+    assert!(matches!(actions.last(), Some(Action::Send(_, Signal::Offer { .. }))), "{actions:?}");
+    (call, carrier)
+}
+
+/// Any caller can make up the `Last-Event-ID` that addresses another caller's exchange.
+#[test]
+fn a_resuming_get_cannot_end_the_post_that_carries_a_retry() {
+    let (_call, mut carrier) = call_and_carrier();
+    let from = Address { slot: 0, exchange: 2 };
+    let resume = Signal::Resume { session: Key::default(), after: 0, from };
+    let actions = carrier.handle(Event::Signal(resume), LAST_WRITE_ROOM);
+    assert!(matches!(actions[..], [Action::Send(_, Signal::Receipt(false))]), "{actions:?}");
+    assert!(!carrier.is_finished());
+}
+
+#[test]
+fn a_call_is_told_if_the_post_that_was_to_carry_its_retry_closes_first() {
+    let (_call, mut carrier) = call_and_carrier();
+    let actions = carrier.handle(Event::Closed { was_cut_short: false }, LAST_WRITE_ROOM);
+    assert!(matches!(actions[..], [Action::Send(_, Signal::RideBroken { .. }), ..]), "{actions:?}");
 }

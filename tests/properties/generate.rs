@@ -5,10 +5,12 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-/// The same inputs on every run. A failure shows the smallest input that proptest can find.
+/// The same inputs on every run, and more of them if `PROPTEST_CASES` says so. A failure shows the
+/// smallest input that proptest can find.
 pub fn for_all<S: Strategy>(cases: u32, inputs: S, check: impl Fn(S::Value)) {
+    let asked = std::env::var("PROPTEST_CASES").map_or(0, |text| text.parse().unwrap());
     let config = Config {
-        cases,
+        cases: cases.max(asked),
         rng_seed: RngSeed::Fixed(20_260_728),
         failure_persistence: None,
         max_shrink_iters: 512,

@@ -41,6 +41,24 @@ fn the_scanner_refuses_what_serde_json_refuses() {
 }
 
 #[test]
+fn a_long_string_is_read_alike_wherever_its_blocks_end() {
+    let pieces: [&[u8]; 7] = [b"\\", b"\"", b"n", b"t", b"u00e9", b"\x1f", b" "];
+    let runs = (0..pieces.len().pow(4)).map(|number| {
+        [0, 1, 2, 3].map(|place| pieces[number / pieces.len().pow(place) % pieces.len()]).concat()
+    });
+    let mut accepted = 0;
+    for run in runs {
+        for offset in [58..=65, 122..=129].into_iter().flatten() {
+            let text = [b"\"", &b"a".repeat(offset)[..], &run, &[b'a'; 140], b"\""].concat();
+            let is_valid = serde_json::from_slice::<String>(&text).is_ok();
+            assert_eq!(Document::parse(&text).is_ok(), is_valid, "{}", text.escape_ascii());
+            accepted += usize::from(is_valid);
+        }
+    }
+    assert!(accepted > 1000, "{accepted}");
+}
+
+#[test]
 fn depth_is_the_one_limit_of_the_scanner() {
     for (opener, closer) in [("[", "]"), ("{\"k\":", "}")] {
         for depth in [MAX_DEPTH, MAX_DEPTH + 1, 100_000] {

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod batch;
+mod cookies;
 mod cost;
 mod declaration;
 mod envelope;

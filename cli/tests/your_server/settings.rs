@@ -125,3 +125,15 @@ fn validate_names_the_path_of_a_mistake() {
         assert_has(&failure_of(&mut validate(text)), expected);
     }
 }
+
+#[test]
+fn settings_that_the_generated_config_cannot_serve_are_refused() {
+    for (text, expected) in [
+        (r#"{"sse_path": "/events"}"#, "must end in /sse"),
+        (r#"{"paths": ["/api"]}"#, "serves /mcp"),
+    ] {
+        let file = file_with(text);
+        let mut command = mcp_bridge("config", "http://mcp.example.com/");
+        assert_has(&failure_of(command.env("SETTINGS", file.path())), expected);
+    }
+}

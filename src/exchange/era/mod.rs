@@ -23,7 +23,7 @@ pub fn is_detected(exchange: &Exchange) -> bool {
     exchange.request.server.upstream_era == UpstreamEra::Auto
 }
 
-/// The era, if it takes no probe to say.
+/// The era, or `None` if only a probe can tell.
 pub fn known(exchange: &Exchange, purpose: Purpose) -> Option<Era> {
     match exchange.request.server.upstream_era {
         UpstreamEra::Modern => Some(Era::Modern),

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::table::Evidence;
 use crate::exchange::parts::{Exchange, ServerResponse, Upstream, ignore_requests};
+use crate::exchange::peers;
 use crate::exchange::runtime::event::Callout;
 use crate::exchange::runtime::inbox::CalloutFailure;
 use crate::exchange::runtime::stats::Stat;
@@ -12,7 +13,7 @@ use crate::protocol::error::{
     HEADER_MISMATCH, INVALID_PARAMS, MISSING_CAPABILITY, UNSUPPORTED_VERSION,
 };
 use crate::protocol::http::Headers;
-use crate::protocol::json::{Json, Pieces};
+use crate::protocol::json::{self, Json, Pieces};
 use crate::protocol::jsonrpc::Response;
 use crate::protocol::meta;
 use crate::protocol::method::Method;
@@ -39,7 +40,12 @@ pub async fn send(exchange: &Exchange, upstream: &Upstream) -> Result<Probe, Sto
         match upstream.call(Callout { timeout: PROBE_TIMEOUT, ..callout }).await? {
             Err(CalloutFailure::Silent) => (finding(Evidence::ProbeUnanswered), "silent"),
             Ok(response) if !matches!(response.status, 502..=504) => {
+                let is_server_error = response.status >= 500;
                 let probe = read(exchange, response).await?;
+                peers::note_probe_miss(
+                    exchange,
+                    probe.evidence == Evidence::ProbeUnanswered && !is_server_error,
+                );
                 let outcome = if probe.discovered.is_some() { "discovered" } else { "not_modern" };
                 (probe, outcome)
             }
@@ -49,10 +55,11 @@ pub async fn send(exchange: &Exchange, upstream: &Upstream) -> Result<Probe, Sto
         };
     exchange.task.count(|server| Stat::Probes { server, outcome });
     if matches!(outcome, "silent" | "transport_failed") {
-        upstream.warn_of(
-            "the era probe's",
-            &format!("ended as {outcome}, which upstream_era would avoid"),
+        let advice = format!(
+            "the era probe to the cluster {} ended as {outcome}, so the clients' own requests must show the era. Check that the server is up and its certificate trusted. If it ignores server/discover, set upstream_era",
+            json::quote(&upstream.target().cluster)
         );
+        exchange.warn("probe", &advice);
     }
     Ok(probe)
 }

@@ -43,7 +43,7 @@ pub enum Evidence {
     ProbeBlocked,
     /// A request whose own probe found nothing has gone on to a successful `initialize`.
     Initialized,
-    /// A request whose own probe found nothing has a session that its caller opened earlier.
+    /// A request whose own probe found nothing uses a session that its caller opened earlier.
     SessionReused,
     /// A legacy server is about to be probed again, which only one request should wait for.
     RecheckStarted,
@@ -73,7 +73,7 @@ impl Belief {
         matches!(self.deciding(), Some(Legacy { .. }))
     }
 
-    /// The era, if it takes no probe to say.
+    /// The era, or `None` if only a probe can tell.
     pub fn era(self, purpose: Purpose, now: Millis) -> Option<Era> {
         match (self.deciding()?, purpose) {
             (Modern, _) => Some(Era::Modern),

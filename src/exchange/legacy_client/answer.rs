@@ -14,7 +14,7 @@ use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::Response;
 use crate::state::{Address, Key, Millis};
 
-/// The call gives a trip up first. This ends the POST if the call has gone without a word.
+/// A carrier waits this much longer than its call, so it times out only if the call has vanished.
 const TRIP_MARGIN: Millis = 1000;
 
 /// Sends an answer to its call. One that is late, repeated or unknown is dropped there or here.
@@ -65,37 +65,31 @@ fn addressee(
 /// Takes the call's request to the server on this POST's route, and passes the response back to the
 /// call as it comes. The POST gets its 202 when that ends, or when the call has no use for it.
 pub async fn carry_trip(exchange: &Exchange, call: Address) -> Ending {
-    let task = &exchange.task;
-    let deadline = task.now() + exchange.limits().callout_timeout_ms;
-    if let Some(Signal::Ride { headers, body, relays_challenge }) =
-        task.next_signal(deadline).await?
-    {
-        exchange
-            .forward(Approved::of_held_call(&exchange.request, &headers, body), Watch::Response);
-        drop(headers);
-        let deadline = task.now() + exchange.limits().input_timeout_ms + TRIP_MARGIN;
-        let mut until_released =
-            |signal: Option<Signal>| signal.map_or(Ok(()), |_| Err(Stop::Cancelled));
-        let piped = task
-            .with_signals(
-                deadline,
-                pipe_response(exchange, call, relays_challenge),
-                &mut until_released,
-            )
-            .await;
-        match piped {
-            Ok(Some(())) if exchange.responder.phase() == Phase::Done => {
-                return Ok(Outcome::Failed);
-            }
-            Ok(_) | Err(Stop::Cancelled) => {}
-            Err(stop) => {
-                task.send(call, Signal::RideBroken { from: task.address });
-                return Err(stop);
-            }
+    match forward_trip(exchange, call).await {
+        // The client has been given the server's 401 or 403.
+        Ok(()) if exchange.responder.phase() == Phase::Done => Ok(Outcome::Failed),
+        Ok(()) | Err(Stop::Cancelled) => {
+            exchange.responder.accept();
+            Ok(Outcome::Bridged)
+        }
+        Err(stop) => {
+            exchange.task.send(call, Signal::RideBroken { from: exchange.task.address });
+            Err(stop)
         }
     }
-    exchange.responder.accept();
-    Ok(Outcome::Bridged)
+}
+
+async fn forward_trip(exchange: &Exchange, call: Address) -> Result<(), Stop> {
+    let (task, limits) = (&exchange.task, exchange.limits());
+    let signal = task.next_signal(task.now() + limits.callout_timeout_ms).await?;
+    let Some(Signal::Ride { headers, body, relays_challenge }) = signal else { return Ok(()) };
+    exchange.forward(Approved::of_held_call(&exchange.request, &headers, body), Watch::Response);
+    drop(headers);
+    let deadline = task.now() + limits.input_timeout_ms + TRIP_MARGIN;
+    let mut until_released =
+        |signal: Option<Signal>| signal.map_or(Ok(()), |_| Err(Stop::Cancelled));
+    let piping = pipe_response(exchange, call, relays_challenge);
+    task.with_signals(deadline, piping, &mut until_released).await.map(drop)
 }
 
 async fn pipe_response(

@@ -25,7 +25,7 @@ const DEPARTURE_WAIT: Millis = 5000;
 /// How long the POST may take to close after its last write.
 const CLOSE_WAIT: Millis = 1000;
 
-/// Each GET that asks for the same events again gets a copy, which it need never read.
+/// How often the same events are sent again. Each GET gets a copy, which Envoy holds until it is read.
 const MAX_REPEATS: usize = 4;
 
 pub struct HeldCallDelivery<'a> {
@@ -95,7 +95,7 @@ impl<'a> HeldCallDelivery<'a> {
         }
     }
 
-    /// Once the POST has ended, a client shows that it has left only by collecting nothing.
+    /// Fails if the client has left. Once its POST has ended, the only sign of that is that no GET comes.
     pub fn require_client(&self) -> Result<(), Stop> {
         let now = self.session.exchange.task.now();
         let has_left = match &self.resumption {
@@ -107,7 +107,7 @@ impl<'a> HeldCallDelivery<'a> {
         if has_left { Err(Stop::Closed) } else { Ok(()) }
     }
 
-    /// Sends a notification that is of use only now, if there is a way.
+    /// Sends a progress notification at once, or drops it if the client has no stream to take it.
     pub fn report_progress(&mut self, notification: &str) -> Result<(), Stop> {
         let event = sse::message(notification);
         if self.resumption.is_some() || (!self.has_channel() && self.can_resume()) {
@@ -162,7 +162,7 @@ impl<'a> HeldCallDelivery<'a> {
         self.keep_for_resumption(events)
     }
 
-    /// Sends events that may be lost, if that takes no waiting.
+    /// Sends events on the session's GET if that is open, and drops them otherwise.
     pub fn notify(&self, events: String) {
         if let (GetStream::Open(stream), None) = (self.session.current().stream, &self.resumption) {
             self.session.exchange.task.send(stream, Signal::Push { events, from: None });

@@ -77,46 +77,45 @@ pub async fn initialize(
     {
         era::warn_not_modern(exchange);
     }
-    let error = match outcome {
+    let is_refusal = (outcome.is_some() && response.status < 500) || response.status == 400;
+    match &outcome {
         Some(DiscoverOutcome::Discovered(result)) => {
             era::report(exchange, Evidence::Discovered);
-            return answer_initialize(exchange, request, &response.head, &result);
+            return answer_initialize(exchange, request, &response.head, result);
         }
-        Some(DiscoverOutcome::Incompatible(error)) => error,
+        Some(DiscoverOutcome::Incompatible(_)) => {}
         // A repeat skips policy, so it must never follow a refusal that policy made.
-        _ if !is_sse && era::is_detected(exchange) && upstream.has_sent_response() => {
-            let is_refusal = (outcome.is_some() && response.status < 500) || response.status == 400;
-            match Box::pin(era::probe(exchange, &upstream)).await?.evidence {
-                Evidence::ProbeRefused => {
-                    peers::set_needs_modern(exchange, false);
-                    let repeat =
-                        upstream.repeat(for_legacy_server(exchange, body, parsed).await?, None);
-                    let response = upstream
-                        .call(repeat)
-                        .await?
-                        .map_err(|failure| upstream.explain(failure))?;
-                    return response.relay_unchanged(responder);
-                }
-                // No callout gets through, so the client's next `initialize` must show the era.
-                Evidence::ProbeBlocked | Evidence::ProbeUnanswered
-                    if is_refusal && !peers::needs_modern(exchange) =>
-                {
-                    era::report(exchange, Evidence::ProbeRefused);
-                    return responder.redirect_to_same_url();
-                }
-                _ => match outcome {
-                    Some(DiscoverOutcome::NotModern(Some(error))) => error,
-                    Some(_) => return Err(names_no_modern_version()),
-                    None => return response.end_unanswered(responder).await,
-                },
+        _ if is_sse || !era::is_detected(exchange) || !upstream.has_sent_response() => {}
+        _ => match Box::pin(era::probe(exchange, &upstream)).await?.evidence {
+            Evidence::ProbeRefused => {
+                peers::set_needs_modern(exchange, false);
+                let repeat =
+                    upstream.repeat(for_legacy_server(exchange, body, parsed).await?, None);
+                let response = upstream.call(repeat).await?;
+                return response
+                    .map_err(|failure| upstream.explain(failure))?
+                    .relay_unchanged(responder);
             }
+            // No callout gets through, so the client's next `initialize` must show the era.
+            Evidence::ProbeBlocked | Evidence::ProbeUnanswered
+                if is_refusal && !peers::needs_modern(exchange) =>
+            {
+                era::report(exchange, Evidence::ProbeRefused);
+                return responder.redirect_to_same_url();
+            }
+            _ => {}
+        },
+    }
+    match outcome {
+        Some(DiscoverOutcome::Incompatible(error) | DiscoverOutcome::NotModern(Some(error))) => {
+            responder.respond(200, error);
+            Ok(Outcome::Failed)
         }
-        Some(DiscoverOutcome::NotModern(Some(error))) => error,
-        Some(DiscoverOutcome::NotModern(None)) => return Err(names_no_modern_version()),
-        None => return response.end_unanswered(responder).await,
-    };
-    responder.respond(200, error);
-    Ok(Outcome::Failed)
+        Some(_) => {
+            Err(Stop::failed("The server's answer to server/discover names no modern version"))
+        }
+        None => response.end_unanswered(responder).await,
+    }
 }
 
 /// The `initialize` as it came, less a session id of the bridge's, which the server would refuse.
@@ -129,10 +128,6 @@ pub async fn for_legacy_server(
         untranslated::approve(exchange, untranslated::passage_to_legacy(exchange), body, parsed)
             .await?;
     Ok(approved.with(exchange.request.has_bridge_session().then(|| http::unset(http::SESSION_ID))))
-}
-
-fn names_no_modern_version() -> Stop {
-    Stop::failed("The server's answer to server/discover names no modern version")
 }
 
 fn judge(answer: &Response<'_>, call: Call<'_>) -> DiscoverOutcome {

@@ -47,10 +47,8 @@ pub async fn run(sent: SentCall<'_>, body: Body, outcome: CallOutcome) -> Ending
     let HeldCall { sent, mut trips, task, body } = call;
     drop(body);
     trips.release_carrier();
-    let Some(task) = task.filter(TaskPolling::is_running) else {
-        return deliver(session, &mut trips, conclusion).await;
-    };
     let ending = deliver(session, &mut trips, conclusion).await;
+    let Some(task) = task.filter(TaskPolling::is_running) else { return ending };
     responder.conclude(ending);
     task.cancel(&sent, &mut trips).await;
     Ok(Outcome::Abandoned)
@@ -92,11 +90,15 @@ impl HeldCall<'_> {
         // The last round's answers, which a server that then asks for tasks needs again.
         let mut members = Pieces::default();
         loop {
+            // Policy has not seen headers that are learnt now, so a callout must not carry them.
+            let needs_route = matches!(outcome, CallOutcome::LacksHeaders(_));
             members = match outcome {
                 CallOutcome::Complete { message, succeeded, .. } => {
                     return Ok(Conclusion::Response { message, succeeded });
                 }
-                CallOutcome::LacksHeaders(message) if !self.learn_tool().await? => {
+                CallOutcome::LacksHeaders(message)
+                    if !self.learn_tool().await? || !self.trips.find_carrier().await? =>
+                {
                     return Ok(Conclusion::Response { message, succeeded: false });
                 }
                 CallOutcome::LacksHeaders(_) => members,
@@ -130,8 +132,10 @@ impl HeldCall<'_> {
                     Ok(sent.approve(sent.envelope.wrap_retry(request, &id, &members)?))
                 })
             };
-            let mut response = self.trips.start(&retry).await?;
-
+            let mut response = match needs_route {
+                true => self.trips.ride(retry()?).await?,
+                false => self.trips.start(&retry).await?,
+            };
             let next = match response.may_be_json_rpc() {
                 true => self.trips.during(self.sent.read_outcome(&mut response, &id)).await?,
                 false => None,
@@ -155,8 +159,8 @@ impl HeldCall<'_> {
             if let Some(cursor) = &cursor {
                 params.member("cursor", cursor);
             }
-            let list = || Ok(self.sent.own_message(Method::ListTools, &id, params.clone()));
-            let mut response = self.trips.start(&list).await?;
+            let list = self.sent.own_message(Method::ListTools, &id, params);
+            let mut response = self.trips.ride(list).await?;
             let learn = |answer: &Response<'_>| {
                 answer.outcome.ok().map(|result| {
                     tool_cache::learn(exchange, cursor.is_none(), result, tools::facts(result))

@@ -23,21 +23,17 @@ pub async fn serve(
     if let Ok(revision) = negotiate(request) {
         exchange.responder.log.set_revision(revision);
     }
+    let bridged = || handshake::initialize(exchange, request, body, parsed);
     if exchange.request.sse_session.is_some() {
-        return handshake::initialize(exchange, request, body, parsed).await;
+        return bridged().await;
     }
     let era = match era::known(exchange, Purpose::Open) {
         Some(Era::Legacy) => Era::Legacy,
-        Some(Era::Modern) if server.translate == Translate::WhenPossible => {
-            return handshake::initialize(exchange, request, body, parsed).await;
-        }
-        _ if peers::needs_modern(exchange) => {
-            return handshake::initialize(exchange, request, body, parsed).await;
-        }
+        _ if peers::needs_modern(exchange) => return bridged().await,
         _ => era::determine(exchange, Purpose::Open).await?,
     };
     if era == Era::Modern && server.translate == Translate::WhenPossible {
-        return handshake::initialize(exchange, request, body, parsed).await;
+        return bridged().await;
     }
     let upstream = exchange.upstream();
     exchange.forward(handshake::for_legacy_server(exchange, body, parsed).await?, Watch::Response);
@@ -61,7 +57,10 @@ async fn after_modern_server(
     let gave_session = response.is_success() && response.head.has(http::SESSION_ID);
     if response.is_success() {
         peers::note_handshake(exchange, gave_session);
-        era::gauge::note_dual_era(exchange);
+        // A stated era may be wrong, so it shows nothing by itself.
+        if era::is_detected(exchange) {
+            era::gauge::note_dual_era(exchange);
+        }
     } else if response.status == 400 {
         era::gauge::note_modern_only(exchange);
     }
@@ -118,12 +117,14 @@ async fn after_other_server(
     Ok(Outcome::Passed)
 }
 
-/// The request's own trip is spent, so the discovery takes a callout, or else the client's next try.
+/// The `initialize` has been forwarded already, so `server/discover` goes by callout. If that fails,
+/// the client is redirected, and its next try is translated.
 async fn bridge_after_all(
     exchange: &Exchange,
     request: &Request<'_>,
     upstream: &Upstream,
 ) -> Ending {
+    exchange.responder.log.set_filter_state(request.param("clientInfo"), request);
     peers::set_needs_modern(exchange, true);
     match Box::pin(era::probe(exchange, upstream)).await?.discovered {
         Some((head, result)) => handshake::answer_initialize(exchange, request, &head, &result),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::questions;
 use super::sent_call::{CreatedTask, SentCall};
 use super::trips::{Conclusion, Trips};
-use crate::exchange::parts::{ServerResponse, ignore_requests};
+use crate::exchange::parts::ignore_requests;
 use crate::exchange::runtime::stop::Stop;
 use crate::protocol::error::excerpt;
 use crate::protocol::json::{self, Json, Pieces};
@@ -23,7 +23,7 @@ const PROGRESS_INTERVAL: Millis = 5000;
 pub struct TaskPolling {
     id: String,
     interval: Millis,
-    /// What the client is told of it.
+    /// The task's latest status message, which the client gets as progress.
     status: String,
     /// Digests of the keys of `inputRequests` that the client has been asked. A poll may list them again.
     asked: BTreeSet<Key>,
@@ -122,23 +122,15 @@ impl TaskPolling {
         let exchange = sent.session.exchange;
         let id = exchange.fresh_id();
         let request = || Ok(sent.task_request(method, &id, &self.id, members.clone()));
-        let mut response: ServerResponse = trips.start(&request).await?;
+        let mut response = trips.start(&request).await?;
         let read = |answer: &Response<'_>| match answer.outcome {
             Ok(task) if method == tasks::GET => self.read_task(sent, task),
             Ok(_) => Ok(Next::Wait),
             Err(error) => Ok(Next::Conclude(sent.conclusion(Err(error)))),
         };
+        let (responder, ignore) = (&exchange.responder, &mut ignore_requests);
         let next = match response.may_be_json_rpc() {
-            true => {
-                trips
-                    .during(response.read_answer(
-                        &exchange.responder,
-                        &id,
-                        &mut ignore_requests,
-                        read,
-                    ))
-                    .await?
-            }
+            true => trips.during(response.read_answer(responder, &id, ignore, read)).await?,
             false => None,
         };
         let Some(next) = next else {

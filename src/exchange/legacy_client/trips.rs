@@ -1,8 +1,9 @@
 //! A held call's further trips to the server.
 //!
-//! Its own request is spent, so each trip rides another POST of the same client: the one that brings
-//! the round's last answer, or else the answer to a `ping`. That keeps it on the operator's route,
-//! with its policy, rewrites and stickiness. A callout serves where no POST can be had.
+//! Envoy forwards a request only once. So each further trip "rides" another POST of the same client,
+//! its "carrier": it is forwarded in that POST's place. The carrier is the POST of the round's last
+//! answer, or else of the answer to a `ping`. That keeps the trip on the operator's route, with its
+//! policy, rewrites and stickiness. Where there is no carrier, the trip is a callout.
 
 use super::delivery::HeldCallDelivery;
 use super::session::Session;
@@ -30,7 +31,7 @@ pub struct Trips<'a> {
     upstream: Upstream,
     /// The POST that is waiting to carry the next trip, or is carrying one.
     carrier: Option<Address>,
-    /// Those of the latest answer, where that is known to come from the call's own principal.
+    /// The credentials of the latest answer, if it is known to come from the call's own principal.
     refreshed: Option<Credentials>,
     callouts: Callouts,
     has_ignored_ping: bool,
@@ -47,7 +48,7 @@ enum Callouts {
     Preferred,
 }
 
-/// What a call's trips came to.
+/// How a held call has ended at the server.
 pub enum Conclusion {
     Response {
         message: String,
@@ -63,7 +64,7 @@ pub struct Answer {
     pub message: String,
 }
 
-/// Makes the request, which may have to be sent a second way.
+/// Builds a trip's request. It is called twice if a callout is turned away and a POST then carries it.
 pub type MakeRequest<'a> = &'a dyn Fn() -> Result<Approved, Stop>;
 
 impl<'a> Trips<'a> {
@@ -207,7 +208,7 @@ impl<'a> Trips<'a> {
     pub async fn find_carrier(&mut self) -> Result<bool, Stop> {
         let exchange = self.session.exchange;
         let is_callout_as_good = self.callouts != Callouts::Unproven;
-        // Some clients claim a revision whose resumption they lack, so that comes last.
+        // Some clients claim 2025-11-25 but cannot resume, so resumption is the last resort.
         let can_ask =
             self.delivery.has_channel() || (self.delivery.can_resume() && !is_callout_as_good);
         if self.carrier.is_some() || self.has_ignored_ping || !can_ask {
@@ -232,7 +233,8 @@ impl<'a> Trips<'a> {
         }
     }
 
-    async fn ride(&mut self, request: Approved) -> Result<ServerResponse, Stop> {
+    /// Sends a request on the POST that [`Self::find_carrier`] has found, and never by callout.
+    pub async fn ride(&mut self, request: Approved) -> Result<ServerResponse, Stop> {
         let (exchange, task) = (self.session.exchange, &self.session.exchange.task);
         let carrier = self.carrier.ok_or(Stop::Closed)?;
         let (headers, body) = request.into_request(&exchange.request, self.refreshed.as_ref());

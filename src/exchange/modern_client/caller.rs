@@ -16,12 +16,12 @@ use crate::state::upstream_sessions::{Location, UpstreamEntry};
 use crate::translate::declaration::Declaration;
 use crate::translate::envelope::Received;
 
-/// How much more state this direction's flows have than the others.
+/// What a modern client's exchange takes in memory beyond what `dispatch` charges to every exchange.
 const FLOW_BYTES: usize = 3 * 1024;
 
 const DECLARATION_BYTES: usize = 64 * 1024;
 
-/// What the request's own probe came to, which decides what a handshake proves of the era.
+/// How the request's era probe ended, which decides what a successful handshake proves of the era.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Probed {
     No,
@@ -39,10 +39,11 @@ pub struct Caller<'a> {
     pub client: Declaration,
     pub key: Key,
     /// The table had an entry for it when the request arrived.
-    has_session: bool,
+    pub has_session: bool,
     pub probe: Probed,
     /// A response has shown a balancer that pins by cookie.
     pub has_seen_balancer: Cell<bool>,
+    /// A digest of the client's IP address.
     pub address: [u8; 8],
     _permit: Permit,
 }
@@ -54,7 +55,6 @@ impl<'a> Caller<'a> {
         probe: Probed,
     ) -> Result<Self, Stop> {
         let (request, upstream) = (&exchange.request, exchange.upstream());
-
         let client =
             Declaration::new(envelope.client_info, Some(envelope.capabilities), DECLARATION_BYTES);
         let (origin, declared) =
@@ -92,10 +92,6 @@ impl<'a> Caller<'a> {
             upstream,
             client,
         })
-    }
-
-    pub fn has_session(&self) -> bool {
-        self.has_session
     }
 
     /// Whether its requests use one session, or each has its own.

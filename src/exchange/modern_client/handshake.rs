@@ -34,13 +34,14 @@ pub enum Declined {
         /// A revision that it says it has.
         retry_at: Option<Revision>,
     },
-    /// The callout has not ended, so the client's next try must carry the handshake.
+    /// The server left the callout's stream open, so the handshake must take the route, in place of
+    /// the client's next try.
     NeedsRoute,
     Unanswered(Box<ServerResponse>),
     Failed(Stop),
 }
 
-/// What needs a session, and may find that none can be opened.
+/// The result of work that may have to open a session first.
 pub type OrDeclined<T> = Result<T, Declined>;
 
 impl Declined {
@@ -196,11 +197,13 @@ async fn initialize(
     if is_on_route && opened.is_ok() {
         peers::note_stream_end(exchange, response.was_left_open);
     }
-    let location = Some(caller.location(cookies::updated("", &response.head)));
+    // Without a session the record serves all anonymous callers, so it must hold nobody's cookies.
+    let cookies = response.head.has(http::SESSION_ID).then(|| cookies::updated("", &response.head));
+    let location = Some(caller.location(cookies.unwrap_or_default()));
     Ok(opened.map(|record| UpstreamRecord { location, ..record }))
 }
 
-/// What stands for a session before the handshake.
+/// The record before any handshake.
 pub fn no_session() -> UpstreamRecord {
     UpstreamRecord {
         id: None,

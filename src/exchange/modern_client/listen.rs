@@ -98,7 +98,7 @@ async fn relay_get(
             continue;
         }
         let params = uri_params(&uri);
-        // Ahead of the answer, which the client may not wait for.
+        // Added before the server answers, so that it is unsubscribed if the client leaves meanwhile.
         honoured.uris.push(uri);
         // The server may wait for the answer to a request on its stream before it answers this one.
         let mut catch_up = |_| relay.catch_up(&mut |message| translate(call, honoured, message));
@@ -127,7 +127,7 @@ async fn relay_get(
                 }
             }
             RelayEvent::Signal(other) => exchange.task.bounce(&other),
-            // The recovery from another worker's trap clears these.
+            // The cleanup after another worker's trap resets these fields, so they are set again.
             RelayEvent::Tick => call.session.update(|stored| {
                 stored.requests_in_flight = stored.requests_in_flight.max(1);
                 stored.has_listener = true;

@@ -13,6 +13,7 @@ use crate::exchange::parts::{Exchange, Watch};
 use crate::exchange::policy::Passage;
 use crate::exchange::runtime::body::{Body, Parsed};
 use crate::exchange::runtime::stats::{Ending, Outcome};
+use crate::exchange::runtime::stop::Stop;
 use crate::exchange::{peers, quirks, untranslated};
 use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::Request;
@@ -22,9 +23,9 @@ use crate::protocol::{meta, mirror};
 pub async fn post(exchange: &Exchange) -> Ending {
     let headers = &exchange.request.headers;
     let claimed = headers.text(mirror::METHOD).map(|name| Method::parse(&name));
-    // Discovery is how a modern client starts, so its few bytes are kept in case of a rollback.
-    let is_kept = claimed == Some(Method::Discover) && !headers.expects_continue();
-    if !is_kept && era::known(exchange, Purpose::Open) == Some(Era::Modern) {
+    // A discovery is always read, so that it can be bridged if the server has been rolled back.
+    let must_read = claimed == Some(Method::Discover) && !headers.expects_continue();
+    if !must_read && era::known(exchange, Purpose::Open) == Some(Era::Modern) {
         exchange.responder.log.set_method(claimed.map_or("unknown", Method::as_str));
         if let Some(checked) =
             exchange.gate(unchanged::passage_to_modern(&exchange.request)).check_unread()?
@@ -50,6 +51,9 @@ pub async fn serve(exchange: &Exchange, body: Body) -> Ending {
                 .await?
         }
     };
+    let may_be_dual_era =
+        era == Era::Legacy && era::is_detected(exchange) && peers::may_probes_miss_server(exchange);
+    let era = if may_be_dual_era { Era::Unanswered } else { era };
     let passage = match era {
         Era::Modern => unchanged::passage_to_modern(&exchange.request),
         Era::Legacy => untranslated::passage_to_legacy(exchange),
@@ -81,6 +85,7 @@ pub async fn serve(exchange: &Exchange, body: Body) -> Ending {
     let Some(refusal) = unchanged::try_as_modern(exchange, approved, &request, era).await? else {
         return Ok(Outcome::Passed);
     };
+    peers::note_probe_miss(exchange, false);
     if !is_bridged {
         return refusal.relay(exchange);
     }
@@ -102,7 +107,8 @@ fn can_fall_back(exchange: &Exchange, discovery: &Request<'_>) -> bool {
             || quirks::of_client(&exchange.request).falls_back)
 }
 
-/// Serves the request from a legacy server. `refusal` is there if its own trip has been spent.
+/// Serves the request from a legacy server. `refusal` is there if the request has been forwarded
+/// unchanged already. Envoy forwards a request only once, so its trip on the route is then "spent".
 async fn bridge(
     exchange: &Exchange,
     body: Body,
@@ -130,6 +136,8 @@ async fn bridge(
     let has_made_trip = refusal.is_some();
     if let Some(point) = ResumptionPoint::of(&request.message).filter(|_| method.takes_input()) {
         if has_made_trip {
+            // Without this, the client's next try would go unchanged too, and be redirected again.
+            era::report(exchange, Evidence::SessionReused);
             return exchange.responder.redirect_to_same_url();
         }
         let mut call = Call::new(UpstreamSession::named_by(&caller, &point), passage, &request)?;
@@ -144,10 +152,9 @@ async fn bridge(
             .check(Some(&request.message))
             .map(|checked| Opener::Route(passage, checked))
     };
-    let needs_route =
-        !has_made_trip && !caller.has_session() && peers::leaves_streams_open(exchange);
+    let needs_route = !has_made_trip && !caller.has_session && peers::leaves_streams_open(exchange);
     let opener = match method {
-        _ if has_made_trip || caller.has_session() => Opener::Callout,
+        _ if has_made_trip || caller.has_session => Opener::Callout,
         _ if needs_route || method == Method::Discover => by_route()?,
         _ if peers::is_admitted(exchange) => Opener::Callout,
         Method::Listen => by_route()?,
@@ -185,7 +192,10 @@ async fn bridge(
         Method::Discover if is_trip_spent => return call.answer_discovery(),
         // A stream cannot come from a callout, so the client is asked to send the request again.
         _ if needs_route || (method == Method::Listen && is_trip_spent) => {
-            call.session.leave_for_next_request();
+            if !call.session.leave_for_next_request() && needs_route {
+                let why = "The server leaves its streams open, and its initialize result is too large for mcp-bridge to keep";
+                return Err(Stop::failed(why).with_status(502));
+            }
             return exchange.responder.redirect_to_same_url();
         }
         Method::Listen => {

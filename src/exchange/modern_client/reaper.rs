@@ -3,7 +3,7 @@
 //! All that it needs is in shared data, so any VM can do it, whichever opened the session.
 
 use crate::exchange::runtime::event::Callout;
-use crate::exchange::runtime::stats::Loss;
+use crate::exchange::runtime::stats::{Loss, Stat};
 use crate::exchange::runtime::worker::Runtime;
 use crate::protocol::cookies::COOKIE;
 use crate::protocol::http::{self, Headers};
@@ -72,7 +72,10 @@ fn sweep(runtime: &Runtime, now: Millis) -> Vec<Callout> {
 pub fn deletion(runtime: &Runtime, entry: UpstreamEntry, why: &'static str) -> Option<Callout> {
     let UpstreamEntry::Open(record) = entry else { return None };
     let (id, Location { server, target, cookies, .. }) = record.id.zip(record.location)?;
-    runtime.report_loss(&server.as_str().into(), Loss::DiscardedSession, why);
+    runtime
+        .platform
+        .count(Stat::Losses { server: server.as_str().into(), loss: Loss::DiscardedSession }, 1);
+    runtime.warn(why, format_args!("server {server}: {why}"));
     let mut headers = Headers::default();
     headers.add(http::METHOD, "DELETE");
     headers.add(http::PATH, target.path);

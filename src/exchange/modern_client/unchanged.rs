@@ -8,7 +8,7 @@ use crate::exchange::runtime::body::{Body, Parsed};
 use crate::exchange::runtime::event::Callout;
 use crate::exchange::runtime::stats::{Ending, Outcome};
 use crate::exchange::runtime::stop::Stop;
-use crate::exchange::{peers, untranslated};
+use crate::exchange::{peers, quirks, untranslated};
 use crate::protocol::http;
 use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::{Message, Request, Response};
@@ -41,8 +41,8 @@ impl Refusal {
 
 /// Under any other version header, a dual-era server may take the request as legacy and check nothing.
 pub fn passage_to_modern(request: &ClientRequest) -> Passage {
-    let is_repeated = request.headers.all(http::PROTOCOL_VERSION).nth(1).is_some();
-    match request.revision.is_some_and(Revision::is_modern) && !is_repeated {
+    let is_repeated = || request.headers.all(http::PROTOCOL_VERSION).nth(1).is_some();
+    match request.revision.is_some_and(Revision::is_modern) && !is_repeated() {
         true => Passage::ModernToModern,
         false => Passage::LegacyToDualEra,
     }
@@ -102,7 +102,8 @@ pub async fn try_as_modern(
                 || (is_discovery && !matches!(Discovery::of(answer), Discovery::NotModern))
         }
     };
-    // A stream cannot be held and then relayed byte for byte, and a request that has run is done.
+    // These pass while the bridge reads along: a stream cannot be held and then relayed byte for
+    // byte, and a request that may have run must not be repeated.
     if (response.is_event_stream() && era == Era::Modern)
         || (!is_discovery && response.status != 400)
     {
@@ -115,6 +116,7 @@ pub async fn try_as_modern(
                 exchange.task.outlive_stream();
                 era::was_rolled_back(exchange, &upstream).await?;
             }
+            Some(false) => peers::note_probe_miss(exchange, false),
             _ => {}
         }
         return Ok(None);
@@ -143,7 +145,10 @@ pub async fn try_as_modern(
             }
             false
         }
-        Some(Message::Response(answer)) => is_discovery || era::may_be_legacy_refusal(&answer),
+        Some(Message::Response(answer)) => {
+            is_discovery
+                || (era::may_be_legacy_refusal(&answer) && !quirks::was_read_under(id, &answer))
+        }
         _ => true,
     };
     let refusal = Refusal { response, body };

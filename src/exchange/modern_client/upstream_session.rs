@@ -42,16 +42,14 @@ pub enum Kind {
     Shared,
     /// It is this request's alone, and ends with it.
     Own,
-    /// A retry has named it, or is going to. It is neither stored nor deleted.
+    /// The client holds its id in a `requestState`, to resume a call. It is neither stored nor deleted.
     Lent,
     /// There has been no handshake yet.
     Unopened,
 }
 
 enum Claim {
-    Found(Box<UpstreamRecord>),
-    /// It was opened for one request, and is out of the table now.
-    Taken(Box<UpstreamRecord>),
+    Found(Box<UpstreamRecord>, Kind),
     WaitUntil(Millis),
     OpenForAll,
     OpenOwn,
@@ -69,8 +67,9 @@ fn claim(caller: &Caller<'_>, is_listener: bool, may_wait: bool) -> Claim {
     let (now, mut claim) = (caller.exchange.task.now(), Claim::OpenOwn);
     caller.update(&mut |entry| {
         claim = match entry {
+            // It was left for one anonymous request, which takes it out of the table.
             Some(UpstreamEntry::Open(record)) if record.id.is_some() && !caller.may_share() => {
-                let taken = Claim::Taken(record.clone());
+                let taken = Claim::Found(record.clone(), Kind::Own);
                 *entry = None;
                 taken
             }
@@ -84,7 +83,7 @@ fn claim(caller: &Caller<'_>, is_listener: bool, may_wait: bool) -> Claim {
                 record.requests_in_flight += 1;
                 record.has_listener |= is_listener;
                 record.location.get_or_insert_with(|| caller.location(String::new()));
-                Claim::Found(record.clone())
+                Claim::Found(record.clone(), Kind::Shared)
             }
             Some(UpstreamEntry::Opening { until }) if now < *until && may_wait => {
                 Claim::WaitUntil(*until)
@@ -104,20 +103,17 @@ fn claim(caller: &Caller<'_>, is_listener: bool, may_wait: bool) -> Claim {
 
 /// Getting one and giving it back.
 impl<'a> UpstreamSession<'a> {
+    fn new(caller: &'a Caller<'a>, record: UpstreamRecord, kind: Kind, is_listener: bool) -> Self {
+        let permit = caller.exchange.task.account.empty_permit(Resource::Bytes);
+        Self { caller, record, kind, is_new: false, is_listener, permit }
+    }
+
     pub async fn acquire(
         caller: &'a Caller<'a>,
         is_listener: bool,
         opener: Opener,
     ) -> Result<OrDeclined<Self>, Stop> {
-        let permit = caller.exchange.task.account.empty_permit(Resource::Bytes);
-        let mut session = Self {
-            caller,
-            record: handshake::no_session(),
-            kind: Kind::Unopened,
-            is_new: false,
-            is_listener,
-            permit,
-        };
+        let mut session = Self::new(caller, handshake::no_session(), Kind::Unopened, is_listener);
         let opened = match opener {
             Opener::Later => return Ok(Ok(session)),
             Opener::Callout => session.find_or_open().await?,
@@ -147,17 +143,18 @@ impl<'a> UpstreamSession<'a> {
 
     /// The session in which a retry resumes its call.
     pub fn named_by(caller: &'a Caller<'a>, point: &ResumptionPoint) -> Self {
+        // The client can write the point, so it must not replace a cookie that authentication has seen.
+        let own = caller.exchange.request.headers.text(cookies::COOKIE).unwrap_or_default();
         let record = UpstreamRecord {
             id: point.session_id.clone(),
             version: point.version.clone(),
-            location: Some(caller.location(point.cookies.clone())),
+            location: Some(caller.location(cookies::without(&point.cookies, &own))),
             ..handshake::no_session()
         };
-        let permit = caller.exchange.task.account.empty_permit(Resource::Bytes);
-        Self { caller, record, kind: Kind::Lent, is_new: false, is_listener: false, permit }
+        Self::new(caller, record, Kind::Lent, false)
     }
 
-    /// Leaves the session to the retry that brings the point back.
+    /// Keeps the session alive for the client's retry, and returns what that retry must bring.
     pub fn lend(&mut self, alias: &str, last_event_id: String) -> ResumptionPoint {
         let ends_session = self.kind == Kind::Own;
         if ends_session {
@@ -185,14 +182,9 @@ impl<'a> UpstreamSession<'a> {
             task.wait_for_other(caller.key, until).await?;
             claimed = claim(caller, self.is_listener, false);
         }
-        if let Claim::Found(record) = claimed {
+        if let Claim::Found(record, kind) = claimed {
             self.record = *record;
-            self.kind = Kind::Shared;
-            return Ok(Ok(()));
-        }
-        if let Claim::Taken(record) = claimed {
-            self.record = *record;
-            self.kind = Kind::Own;
+            self.kind = kind;
             return Ok(Ok(()));
         }
         let is_for_all = matches!(claimed, Claim::OpenForAll);
@@ -238,10 +230,12 @@ impl<'a> UpstreamSession<'a> {
     }
 
     /// Puts a session that nothing has used into the table, for the client's next request to take.
-    pub fn leave_for_next_request(&mut self) {
+    /// Returns `false` if it is too large for that.
+    pub fn leave_for_next_request(&mut self) -> bool {
         if self.kind == Kind::Own && self.is_new {
             self.adopt(self.record.clone(), true);
         }
+        self.record.description_bytes() <= upstream_sessions::MAX_BYTES
     }
 
     /// For a session that was opened only to see whether the server keeps any.
@@ -263,10 +257,13 @@ impl<'a> UpstreamSession<'a> {
             return;
         }
         if self.is_new && self.caller.client.inputs.any() {
-            exchange.report_loss(Loss::DroppedCapability, "it cannot ask a modern client for elicitation, sampling or roots. If the client can fall back, set translate to when_needed");
+            exchange.report_avoidable_loss(
+                Loss::DroppedCapability,
+                "it cannot ask a modern client for elicitation, sampling or roots",
+            );
         }
         if !self.caller.may_share() && method != Method::Discover {
-            exchange.report_loss(Loss::DiscardedSession, "each request with no credentials gets a session of its own, so no state carries over. Set translate to when_needed, or anonymous_sessions to shared");
+            exchange.report_avoidable_loss(Loss::DiscardedSession, "each request with no credentials gets a session of its own, so no state carries over. Give the client a credential, or set anonymous_sessions to shared");
         }
         let is_from_elsewhere = self
             .record
@@ -277,17 +274,14 @@ impl<'a> UpstreamSession<'a> {
             && request.principal.is_empty()
             && (method == Method::Discover || is_from_elsewhere)
         {
-            exchange.report_loss(Loss::SharedSession, "a second client with the same credentials shares a session and its state. Set translate to when_needed, or a principal that tells the callers apart");
+            exchange.report_avoidable_loss(Loss::SharedSession, "a second client with the same credentials shares a session and its state. Set a principal that tells the callers apart");
         }
     }
 
-    /// Keeps the cookies of a response from the session's own replica.
+    /// Keeps a response's cookies, unless the server has no sessions: anonymous callers share that record.
     pub fn note_cookies(&mut self, head: &Headers) {
-        let Some(location) =
-            self.record.location.as_mut().filter(|_| head.has(cookies::SET_COOKIE))
-        else {
-            return;
-        };
+        let is_wanted = self.record.id.is_some() && head.has(cookies::SET_COOKIE);
+        let Some(location) = self.record.location.as_mut().filter(|_| is_wanted) else { return };
         location.cookies = cookies::updated(&location.cookies, head);
         location.is_replicated = true;
         self.update(|stored| stored.location.clone_from(&self.record.location));
@@ -337,32 +331,20 @@ impl UpstreamSession<'_> {
     pub async fn request(&self, method: Method, params: &str) -> Result<RequestOutcome, Stop> {
         let exchange = self.caller.exchange;
         let id = exchange.fresh_id();
-        let Ok(mut response) = self
-            .caller
-            .upstream
-            .call(self.callout(jsonrpc::request(Some(&id), method, params)))
-            .await?
-        else {
+        let callout = self.callout(jsonrpc::request(Some(&id), method, params));
+        let Ok(mut response) = self.caller.upstream.call(callout).await? else {
             return Ok(RequestOutcome::Failed);
         };
         if response.may_refuse_session() {
-            let is_gone = quirks::is_session_gone(
-                self.record.id.is_some(),
-                response.status,
-                &response.whole_body().await?,
-            )?;
+            let body = response.whole_body().await?;
+            let is_gone =
+                quirks::is_session_gone(self.record.id.is_some(), response.status, &body)?;
             return Ok(if is_gone { RequestOutcome::SessionGone } else { RequestOutcome::Failed });
         }
         let is_result = |answer: &Response<'_>| answer.outcome.is_ok();
-        Ok(
-            match response
-                .read_answer(&exchange.responder, &id, &mut ignore_requests, is_result)
-                .await?
-            {
-                Some(true) => RequestOutcome::Succeeded,
-                _ => RequestOutcome::Failed,
-            },
-        )
+        let answer =
+            response.read_answer(&exchange.responder, &id, &mut ignore_requests, is_result).await?;
+        Ok(if answer == Some(true) { RequestOutcome::Succeeded } else { RequestOutcome::Failed })
     }
 
     /// After a failure that a lost session might explain: drops the session if a `ping` fails too.

@@ -5,14 +5,14 @@ use std::rc::Rc;
 use super::responder::Responder;
 use super::server_response::ServerResponse;
 use super::upstream::Upstream;
-use crate::config::Limits;
+use crate::config::{Limits, Translate};
 use crate::exchange::client_request::ClientRequest;
 use crate::exchange::policy::{Approved, Gate, Passage};
 use crate::exchange::runtime::body::Body;
 use crate::exchange::runtime::event::StreamAction;
 use crate::exchange::runtime::inbox::{Inbox, Source};
 use crate::exchange::runtime::platform::Platform;
-use crate::exchange::runtime::stats::Loss;
+use crate::exchange::runtime::stats::{Loss, Stat};
 use crate::exchange::runtime::stop::Stop;
 use crate::exchange::runtime::task::TaskHandle;
 use crate::protocol::error::RpcError;
@@ -71,8 +71,21 @@ impl Exchange {
         self.task.runtime.warn(kind, format_args!("server {}: {advice}", self.request.server.name));
     }
 
+    /// For a loss that a client which can fall back would not have. `advice` names any other remedy.
+    pub fn report_avoidable_loss(&self, loss: Loss, advice: &'static str) {
+        let remedy = match self.request.server.translate {
+            Translate::WhenPossible => {
+                "If the client can fall back to initialize, set translate to when_needed"
+            }
+            Translate::WhenNeeded => "A client that falls back to initialize would not lose this",
+        };
+        self.task.count(|server| Stat::Losses { server, loss });
+        self.warn(advice, &format!("{advice}. {remedy}"));
+    }
+
     pub fn report_loss(&self, loss: Loss, advice: &'static str) {
-        self.task.runtime.report_loss(&self.request.server.name, loss, advice);
+        self.task.count(|server| Stat::Losses { server, loss });
+        self.warn(advice, advice);
     }
 
     pub async fn read_body(&self) -> Result<Body, Stop> {

@@ -28,7 +28,7 @@ pub enum Phase {
     /// The server's head is here, and has not gone to the client.
     Held,
     Streaming,
-    /// Streaming, and the server has said its last: the stream can take one more write.
+    /// Streaming, and the server has sent its response, so the stream can take only one more write.
     AwaitingLastWrite,
     Done,
 }
@@ -51,7 +51,7 @@ pub struct Responder {
     backlog: RefCell<(String, Permit)>,
 }
 
-/// What it needs to know.
+/// What is known of the request.
 impl Responder {
     pub(super) fn new(task: &Rc<TaskHandle>, request: &Rc<ClientRequest>) -> Self {
         Self {
@@ -341,7 +341,7 @@ impl Responder {
 
 /// Endings.
 impl Responder {
-    /// Ends the response, whatever the exchange has come to.
+    /// Ends the client's response, in whichever way the exchange has ended.
     pub fn conclude(&self, ending: Ending) {
         match ending {
             Ok(outcome) => self.log.record_outcome(outcome),

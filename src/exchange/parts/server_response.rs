@@ -227,7 +227,7 @@ impl ServerResponse {
                 Ok(root) => {
                     if let Some(response) = self.find_response(root, id, on_request)? {
                         let answer = on_response(&response);
-                        // The body's permit stands for its translation during the wait.
+                        // The body is kept during the wait, so that its permit covers the translation.
                         self.wait_for_end(responder).await?;
                         return Ok(Some(answer));
                     }

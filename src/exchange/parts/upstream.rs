@@ -99,8 +99,17 @@ impl Upstream {
 
     /// Tells the operator of a callout that has failed, and returns the same words.
     pub fn warn_of(&self, which: &'static str, problem: &str) -> String {
+        let settings = &self.request.server.callout;
+        let remedy = if settings.cluster.is_some()
+            || settings.authority.is_some()
+            || settings.path.is_some()
+        {
+            "Check that the server is up and lets this caller in, and that the callout settings match the route"
+        } else {
+            "If the server is up: callouts skip the route's rewrites and added headers, so set callout.authority, callout.path and callout.headers, or a callout.cluster that leads back to the listener"
+        };
         let advice = format!(
-            "{which} callout to the cluster {} {problem}. Callouts skip the route's rewrites and added headers: set callout.authority, callout.path and callout.headers, or a callout.cluster that leads back to the listener",
+            "{which} callout to the cluster {} {problem}. {remedy}",
             json::quote(&self.target().cluster)
         );
         self.task

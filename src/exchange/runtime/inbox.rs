@@ -231,8 +231,10 @@ impl Inbox {
             | Signal::RideHead { .. }
             | Signal::RideChunk { .. }
             | Signal::RideBroken { .. } => return Ok(false),
-            // Only a call takes answers, and the reference that addresses one can be forged.
-            Signal::Answer { .. } | Signal::Offer { .. } if self.cancellable_as.is_none() => {
+            // These are for held calls only, and a client can forge the reference that addresses them.
+            Signal::Answer { .. } | Signal::Offer { .. } | Signal::Resume { .. }
+                if self.cancellable_as.is_none() =>
+            {
                 return Ok(false);
             }
             signal => {

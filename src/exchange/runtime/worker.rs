@@ -11,7 +11,7 @@ use super::pace::Pace;
 use super::platform::Platform;
 use super::recent_lists::RecentLists;
 use super::session_keys::SessionKeys;
-use super::stats::{Loss, Stat};
+use super::stats::Stat;
 use crate::config::Config;
 use crate::state::peers::ShownEra;
 use crate::state::{Millis, Store, request_ids};
@@ -62,12 +62,6 @@ impl Runtime {
             self.platform
                 .set_gauge(Stat::Era { server: Rc::clone(server), era }, u64::from(era == shown));
         }
-    }
-
-    /// Counts a loss, and tells the operator what would avoid it.
-    pub fn report_loss(&self, server: &Rc<str>, loss: Loss, advice: &'static str) {
-        self.platform.count(Stat::Losses { server: Rc::clone(server), loss }, 1);
-        self.warn(advice, format_args!("server {server}: {advice}"));
     }
 
     pub fn warn(&self, kind: &'static str, message: Arguments<'_>) {

@@ -89,7 +89,7 @@ fn annotations_of(facts: &ToolFacts) -> Result<&[Annotation], RpcError> {
     facts.annotations.as_deref().map_err(invalid)
 }
 
-/// For a call whose headers policy is promised, and which no server will check.
+/// The error for a call whose mirror headers policy relies on, but which nothing can check.
 pub fn no_definition() -> Stop {
     let why =
         "The tool's headers cannot be checked, because the server's tool list could not be fetched";

@@ -167,8 +167,41 @@ fn long_string_end(bytes: &[u8], start: usize) -> Result<usize, SyntaxError> {
                 _ => return Err(SyntaxError::Unexpected(at)),
             };
         }
-        block_start += 64;
+        block_start = skip_prose(bytes, escape_end.max(block_start + 64));
     }
+}
+
+/// Skips blocks of a string whose only escapes are `\n` and `\"`, as in most long texts, with no
+/// step for each escape. Neither `start` nor the position that it returns is inside an escape.
+fn skip_prose(bytes: &[u8], start: usize) -> usize {
+    let follows_backslash = |at: usize| bytes.get(at - 1) == Some(&b'\\');
+    // That backslash has been escaped, but would be taken to start an escape.
+    if follows_backslash(start) {
+        return start;
+    }
+    let mut at = start;
+    while let Some(window) = bytes.get(at - 1..).and_then(<[u8]>::first_chunk)
+        && is_prose(window)
+    {
+        at += 64;
+    }
+    if follows_backslash(at) { at - 1 } else { at }
+}
+
+/// Whether the 64 bytes after the first hold no control character, no quote without a backslash
+/// before it, and nothing after a backslash but a quote or an `n`.
+#[inline(always)]
+fn is_prose(window: &[u8; 65]) -> bool {
+    let ([earlier @ .., _], [_, own @ ..]) = (window, window);
+    let mut faults = u8x16::ZERO;
+    for (earlier, own) in earlier.as_chunks().0.iter().zip(own.as_chunks().0) {
+        let (earlier, own) = (u8x16::from_array(*earlier), u8x16::from_array(*own));
+        let is = |byte| own.simd_eq(u8x16::splat(byte));
+        let is_escaped = earlier.simd_eq(u8x16::splat(b'\\'));
+        let needs_escape = is(b'"') | (is(b'n') & is_escaped);
+        faults |= (is_escaped ^ needs_escape) | u8x16::splat(b' ').saturating_sub(own);
+    }
+    faults == u8x16::ZERO
 }
 
 /// The zeros after the text's end are control characters, which end a search.

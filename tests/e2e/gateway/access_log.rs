@@ -32,6 +32,14 @@ fn the_access_log_names_client_revision_method_and_tool_in_both_directions() {
 }
 
 #[test]
+fn an_initialize_that_the_server_refuses_first_is_logged_too() {
+    let config = EnvoyConfig::new().bridge(json!({"translate": "when_needed"}));
+    let gateway = Gateway::shared(config, ModernServer::new().handler());
+    gateway.session(LATEST);
+    assert_eq!(logged(&gateway, "initialize"), json!(["raw-client", "1.0.0", LATEST, null]));
+}
+
+#[test]
 fn what_a_client_calls_itself_stays_text() {
     for text in [
         r#"x","status":999,"y":"%REQ(authorization)%"#,
@@ -107,7 +115,7 @@ fn the_logs_give_advice_and_hold_no_credential_session_id_or_argument() {
         drop(session.call("ping", json!({})));
         logged(&gateway, "ping");
         let advice = gateway.envoy.wait_for_log("probe");
-        assert!(advice.contains("server default") && advice.contains("callout"), "{advice}");
+        assert!(advice.contains("server default") && advice.contains("upstream_era"), "{advice}");
 
         let logs = format!("{}{:?}", gateway.envoy.log(), gateway.envoy.access_log());
         for secret in ["SECRET", &session.id[6..30]] {

@@ -95,3 +95,16 @@ fn a_token_that_cannot_initialize_either_gets_the_servers_refusal() {
         );
     }
 }
+
+#[test]
+fn a_call_that_has_run_and_failed_at_400_is_not_repeated_while_the_era_is_unknown() {
+    let server = LegacyServer::new()
+        .without_sessions()
+        .on("server/discover", |call| call.reply(403, ""))
+        .on("tools/call", |call| call.error(400, -32603, "The payment failed halfway"));
+    let gateway = Gateway::new(server.handler());
+
+    let response = signed_in(&gateway).post_modern(rpc::tool_call(1, "echo", json!({}))).send();
+    response.expect_error(400, -32603);
+    assert_eq!(gateway.upstream.received("tools/call").len(), 1);
+}

@@ -75,3 +75,16 @@ fn a_modern_server_serves_a_legacy_client() {
         rpc::text_result("done")
     );
 }
+
+#[test]
+fn a_handshake_that_is_too_large_to_keep_does_not_redirect_for_ever() {
+    let mut handshake = initialize_result(LATEST);
+    handshake["instructions"] = json!("x".repeat(40_000));
+    let server = LegacyServer::new().on("initialize", replying_without_end(handshake));
+    let gateway = Gateway::new(server.handler());
+    let client = signed_in(&gateway);
+    result_of(discover(&client));
+
+    let why = modern_echo(&client).send().expect_error(502, -32603);
+    assert!(why.contains("too large"), "{why}");
+}

@@ -119,3 +119,26 @@ fn a_resumed_stream_that_stays_open_is_read_on_the_clients_retry() {
     );
     assert!(gateway.upstream.received("notifications/cancelled").is_empty());
 }
+
+#[test]
+fn a_retry_is_served_by_a_replica_whose_probe_the_server_turns_away() {
+    let gateway = gateway();
+    let post = modern_echo(&signed_in(&gateway)).start();
+    end_after_event(gateway.upstream.next_held(), "first");
+    let _callout = gateway.upstream.next_held().sse();
+    let mut retry = rpc::tool_call(2, "echo", json!({"n": 1}));
+    retry["params"]["requestState"] = reply_on(post)["result"]["requestState"].take();
+
+    let call = gateway.upstream.last("tools/call");
+    gateway.upstream.set_handler(move |request| match request.kind() {
+        "server/discover" => request.reply(403, ""),
+        "GET" => drop(request.sse().event(call.result_message(rpc::text_result("done")))),
+        _ => request.error(400, -32000, "Bad Request: Server not initialized"),
+    });
+    let cold = gateway.envoy.replica();
+    let retry = signed_in(&gateway).via(cold.port()).post_modern(retry);
+    assert_eq!(retry.clone().send().status, 307);
+    let mut response = retry.open();
+    assert_eq!(response.status, 200, "{response:?}");
+    assert_eq!(text_of(&response.next_message()["result"]), "done");
+}

@@ -7,6 +7,7 @@ mod encodings;
 mod eras;
 mod guarded_server;
 mod header_spellings;
+mod learnt_headers;
 mod rules;
 mod session_records;
 mod unknown_headers;

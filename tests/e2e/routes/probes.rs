@@ -1,6 +1,7 @@
 //! The bridge probes a server only for a request that looks like MCP.
 
-use support::{Gateway, ModernServer};
+use support::sdk::backend::KEY_HEADER;
+use support::{Gateway, LegacyServer, ModernServer, rpc};
 
 use crate::fixtures::*;
 
@@ -42,4 +43,21 @@ fn a_post_that_is_not_json_rpc_causes_no_probe() {
 fn an_mcp_client_on_the_same_path_is_bridged() {
     let gateway = named("docs", ModernServer::new().handler());
     assert!(gateway.session(LATEST).id.starts_with("mcpb"));
+}
+
+#[test]
+fn a_probe_that_misses_a_dual_era_server_costs_modern_clients_nothing() {
+    let (modern, legacy) = (ModernServer::new(), LegacyServer::new());
+    let gateway = named("keyed", move |call| match call.header("mcp-protocol-version") {
+        _ if call.header(KEY_HEADER).is_none() => call.reply(404, "Not Found"),
+        Some(rpc::MODERN) => modern.serve(call),
+        _ => legacy.serve(call),
+    });
+    initialize(&gateway).result();
+
+    assert_echoed(&gateway.post_modern(echo_call()).send());
+
+    let calls = gateway.upstream.received("tools/call");
+    let versions: Vec<_> = calls.iter().map(|call| call.header("mcp-protocol-version")).collect();
+    assert_eq!(versions, [Some(rpc::MODERN)]);
 }

@@ -1,4 +1,5 @@
-//! A modern request that goes to a legacy server by its route. This is the way there.
+//! A modern request that goes to a legacy server by its route. This file sends it, `receive` decides
+//! whether to repeat it, and `relay` translates the response.
 
 mod receive;
 mod relay;
@@ -33,13 +34,13 @@ pub struct Call<'a> {
     takes_urls: bool,
     /// It has failed in a way that a lost session might explain.
     doubts_session: bool,
-    /// What stands upstream for the id and the progress token.
+    /// The integer that the server gets in place of the client's id and progress token.
     alias: String,
     /// Set once the call has been forwarded.
     checked: Option<Checked>,
     /// The server may be working on the request.
     is_running: bool,
-    /// The server has refused it in its modern form, so it can only be repeated.
+    /// It has been forwarded in its modern form and refused, so it can now go only by callout.
     is_trip_spent: bool,
     /// Set for a retry that only fetches the rest of an earlier stream.
     resumes: Option<ResumptionPoint>,
@@ -139,6 +140,7 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
+    /// Whether later filters rely on the mirror headers of this request.
     fn are_headers_promised(&self) -> bool {
         self.exchange.request.server.policy_headers
             || self.passage == Passage::ModernToFormerlyModern

@@ -20,7 +20,7 @@ use crate::protocol::method::Method;
 enum Repeat {
     /// The server has been upgraded.
     AsModern,
-    /// The request has shown that the route lets its caller through.
+    /// It was sent with no session, and the server wants one.
     InNewSession,
     InRenewedSession,
     /// A balancer chose a replica, which may not have been the session's.
@@ -102,7 +102,7 @@ impl Call<'_> {
         }
         drop(body);
         self.session.note_cookies(&response.head);
-        // Any other waits for its response, so that an unknown method can still get its 404.
+        // Other calls hold the head until the result, so that an unknown method can still get a 404.
         let may_take_long = self.method == Method::CallTool
             || self.progress_token.is_some()
             || (self.method.takes_input() && self.log_level.is_some());

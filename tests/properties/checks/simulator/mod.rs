@@ -9,6 +9,8 @@ mod envoy;
 mod faults;
 mod filter_manager;
 #[allow(dead_code, reason = "no fuzz target calls it")]
+pub mod held_call;
+#[allow(dead_code, reason = "no fuzz target calls it")]
 pub mod parked;
 mod process;
 mod sandbox;
@@ -129,10 +131,12 @@ pub fn ends_cleanly_in_any_order(choices: &[u8]) -> BTreeSet<String> {
 /// Runs one request after another, with every body cut into chunks as `cuts` say. Returns all
 /// that the peers have received.
 pub fn transcript(choices: &[u8], cuts: &[u8]) -> Vec<String> {
-    // Two things do depend on the cuts: the memory that a message takes on its way in, and whether
-    // a large notification comes in the server's last chunk, after which little can be written.
+    // Three things do depend on the cuts: the memory that a message takes on its way in, whether a
+    // large notification comes in the server's last chunk, after which little can be written, and
+    // which stream takes a retry's notifications. `held_call` checks that those all arrive.
     let mut simulation = Simulation::new(choices, cuts, false);
     simulation.envoy.server.is_terse = true;
+    simulation.envoy.server.is_quiet_on_retries = true;
     while !simulation.envoy.dice.is_spent() {
         if !simulation.clients.follow_up(&mut simulation.envoy) {
             simulation.send();

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use super::super::Dice;
 use super::{MODERN, URIS, faults, padding};
 
+pub const MARK: &str = "notification-";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     pub head: Headers,
@@ -39,8 +41,10 @@ pub struct Server {
     pub era: Era,
     pub is_faulty: bool,
     pub is_stalled: bool,
-    /// Its notifications are all small.
+    /// Its notifications are all small, and those with a text have [`MARK`] and a unique number in it.
     pub is_terse: bool,
+    /// It sends no notifications in response to a held call's later trips.
+    pub is_quiet_on_retries: bool,
     pub log: Vec<Request>,
     /// Each session, and whether the bridge owes it a DELETE.
     pub sessions: BTreeMap<String, bool>,
@@ -80,6 +84,7 @@ impl Server {
             is_faulty,
             is_stalled: false,
             is_terse: false,
+            is_quiet_on_retries: false,
             log: Vec::new(),
             sessions: BTreeMap::new(),
         }
@@ -201,12 +206,18 @@ impl Server {
         if !dice.one_in(2) {
             return Response::new(200, http::JSON, response.to_string());
         }
-        let asides: String = (0..dice.roll(3)).map(|_| self.aside(request, dice)).collect();
+        // The clients' ids are strings, and the bridge's own are numbers.
+        let is_retry = self.era == Era::Modern && request["id"].is_number();
+        let count = if is_retry && self.is_quiet_on_retries { 0 } else { dice.roll(3) };
+        let asides: String = (0..count).map(|_| self.aside(request, dice)).collect();
         Response::new(200, http::EVENT_STREAM, asides + &event(&response))
     }
 
     fn aside(&self, request: &Value, dice: &mut Dice<'_>) -> String {
-        let padding = if self.is_terse { String::new() } else { padding(dice) };
+        let padding = match self.is_terse {
+            true => format!("{MARK}{}.{}", self.log.len(), dice.0.len()),
+            false => padding(dice),
+        };
         let token = &request["params"]["_meta"]["progressToken"];
         match dice.roll(6) {
             0 => notice("notifications/progress", json!({"progressToken": token, "progress": 1})),

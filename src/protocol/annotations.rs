@@ -80,7 +80,8 @@ pub fn may_hold_any(json: Json<'_>) -> bool {
     let ([keyword, escape], raw) = (&*NEEDLES, json.raw().as_bytes());
     // A key may spell the keyword's characters, U+002D to U+0078, as escapes.
     let escapes_ascii = |at: usize| matches!(raw.get(at + 4), Some(b'2' | b'6' | b'7'));
-    keyword.find(raw).is_some() || escape.find_iter(raw).any(escapes_ascii)
+    keyword.find(raw).is_some()
+        || (memchr::memchr(b'\\', raw).is_some() && escape.find_iter(raw).any(escapes_ascii))
 }
 
 pub fn of_input_schema(input_schema: Json<'_>) -> Annotations {

@@ -12,9 +12,13 @@ use crate::state::tools::Catalog;
 const MAX_BYTES: usize = 4 * 1024 * 1024;
 const MAX_LISTS: usize = 16;
 
-/// From the most to the least recently used.
 #[derive(Default)]
-pub struct RecentLists(VecDeque<RecentList>);
+pub struct RecentLists {
+    /// From the most to the least recently used.
+    lists: VecDeque<RecentList>,
+    /// Of the lists that have lately come, newest first.
+    fingerprints: VecDeque<u64>,
+}
 
 /// A valid response that holds a server's whole list, and what the bridge has made of it.
 pub struct RecentList {
@@ -61,27 +65,33 @@ impl RecentList {
 }
 
 impl RecentLists {
-    /// Whether a response of this size is worth copying for [`Self::add`].
-    pub fn has_room_for(response_bytes: usize) -> bool {
-        response_bytes <= MAX_BYTES / 3
+    /// Whether a list is worth copying for [`Self::add`]: it fits, and one like it has come before.
+    /// `fingerprint` is any quick hash that is equal for equal lists.
+    pub fn is_worth_keeping(&mut self, response_bytes: usize, fingerprint: u64) -> bool {
+        let has_come_before = self.fingerprints.contains(&fingerprint);
+        if !has_come_before {
+            self.fingerprints.truncate(MAX_LISTS - 1);
+            self.fingerprints.push_front(fingerprint);
+        }
+        has_come_before && response_bytes <= MAX_BYTES / 3
     }
 
     /// The list that `body` repeats in answer to the request with `id`.
     pub fn find(&mut self, body: &[u8], id: &str) -> Option<&RecentList> {
         let response = body.strip_suffix(b"\n").unwrap_or(body);
-        let position = self.0.iter().position(|list| list.received.is_with_id(id, response))?;
-        let list = self.0.remove(position)?;
-        self.0.push_front(list);
-        self.0.front()
+        let position = self.lists.iter().position(|list| list.received.is_with_id(id, response))?;
+        let list = self.lists.remove(position)?;
+        self.lists.push_front(list);
+        self.lists.front()
     }
 
     pub fn add(&mut self, list: RecentList) {
         // Lists of one length are the only ones that take long to tell apart.
-        self.0.retain(|older| older.received.len() != list.received.len());
-        self.0.push_front(list);
-        self.0.truncate(MAX_LISTS);
-        while self.0.iter().map(RecentList::heap_bytes).sum::<usize>() > MAX_BYTES {
-            self.0.pop_back();
+        self.lists.retain(|older| older.received.len() != list.received.len());
+        self.lists.push_front(list);
+        self.lists.truncate(MAX_LISTS);
+        while self.lists.iter().map(RecentList::heap_bytes).sum::<usize>() > MAX_BYTES {
+            self.lists.pop_back();
         }
     }
 }

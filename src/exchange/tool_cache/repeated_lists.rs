@@ -1,8 +1,12 @@
 //! A legacy client's `tools/list`, whose response this worker may have translated before.
 
+use std::hash::{Hash, Hasher};
+
+use rustc_hash::FxHasher;
+
 use super::catalogs::{self, Page};
 use crate::exchange::parts::Exchange;
-use crate::exchange::runtime::recent_lists::{RecentList, RecentLists, WithoutId};
+use crate::exchange::runtime::recent_lists::{RecentList, WithoutId};
 use crate::protocol::jsonrpc::Response;
 use crate::state::tools::Catalog;
 use crate::translate::tools::Listed;
@@ -15,7 +19,7 @@ pub fn recall(exchange: &Exchange, body: &[u8], id: &str) -> Option<String> {
     Some(list.translated.with_id(id))
 }
 
-/// Learns from a first page. If that is the whole list, it is kept for [`recall`].
+/// Learns from a first page. If that is the whole list, it may be kept for [`recall`].
 pub fn learn_and_keep(
     exchange: &Exchange,
     response: &Response<'_>,
@@ -30,13 +34,15 @@ pub fn learn_and_keep(
     }
     let catalog = Catalog::new(&page.tools, true, exchange.task.now());
     catalogs::learn_whole(exchange, page.is_public, &catalog);
+    let mut fingerprint = FxHasher::with_seed(result.raw().len());
+    page.tools.iter().for_each(|(name, _)| name.hash(&mut fingerprint));
+    let mut lists = exchange.task.runtime.recent_lists.borrow_mut();
     // A list with an invalid tool is read each time, so that the operator's warning is repeated.
-    if RecentLists::has_room_for(response.json.raw().len().max(translated.len()))
+    if lists.is_worth_keeping(response.json.raw().len().max(translated.len()), fingerprint.finish())
         && page.tools.iter().all(|(_, facts)| facts.annotations.is_ok())
         && let Some((received, translated)) = without_id(response, id, translated)
     {
-        let list = RecentList { received, translated, catalog, is_public: page.is_public };
-        exchange.task.runtime.recent_lists.borrow_mut().add(list);
+        lists.add(RecentList { received, translated, catalog, is_public: page.is_public });
     }
 }
 

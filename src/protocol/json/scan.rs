@@ -1,4 +1,6 @@
 //! One validating pass over a JSON text, which notes where its large values end.
+//!
+//! Its rarer steps are kept from being inlined, so that V8 has registers for the main loop.
 
 use wide::u8x16;
 
@@ -30,6 +32,7 @@ pub(super) struct Span {
 
 /// Validates `bytes` and returns its spans in the order of their starts, or `None` if `may_hold`
 /// refuses their memory.
+#[inline(never)]
 pub(super) fn spans(
     bytes: &[u8],
     may_hold: &mut dyn FnMut(usize) -> bool,
@@ -101,6 +104,7 @@ pub(super) fn spans(
     }
 }
 
+#[cold]
 fn grow(spans: &mut Vec<Span>, may_hold: &mut dyn FnMut(usize) -> bool) -> bool {
     let capacity = (spans.len() * 2).max(8);
     may_hold(capacity.saturating_mul(size_of::<Span>()))
@@ -108,7 +112,16 @@ fn grow(spans: &mut Vec<Span>, may_hold: &mut dyn FnMut(usize) -> bool) -> bool 
 }
 
 #[inline(always)]
-fn skip_space(bytes: &[u8], mut at: usize) -> usize {
+fn skip_space(bytes: &[u8], at: usize) -> usize {
+    // Most JSON has no white space, and V8 makes entering even an empty loop costly.
+    match bytes.get(at) {
+        Some(..=b' ') => space_end(bytes, at),
+        _ => at,
+    }
+}
+
+#[inline(never)]
+fn space_end(bytes: &[u8], mut at: usize) -> usize {
     while let Some(b' ' | b'\t' | b'\n' | b'\r') = bytes.get(at) {
         at += 1;
     }
@@ -121,7 +134,8 @@ fn key_end(bytes: &[u8], at: usize) -> Result<usize, SyntaxError> {
     if bytes.get(at) != Some(&b'"') {
         return Err(SyntaxError::Unexpected(at));
     }
-    let colon = skip_space(bytes, string_end(bytes, at)?);
+    let end = string_end(bytes, at)?;
+    let colon = if bytes.get(end) == Some(&b':') { end } else { space_end(bytes, end) };
     match bytes.get(colon) {
         Some(b':') => Ok(colon + 1),
         _ => Err(SyntaxError::Unexpected(colon)),
@@ -142,6 +156,7 @@ pub(super) fn string_end(bytes: &[u8], start: usize) -> Result<usize, SyntaxErro
 }
 
 /// It moves in fixed steps, so that loading a block need not wait for the escapes of the last.
+#[inline(never)]
 fn long_string_end(bytes: &[u8], start: usize) -> Result<usize, SyntaxError> {
     let (mut block_start, mut escape_end) = (start + 1, 0);
     loop {
@@ -173,6 +188,7 @@ fn long_string_end(bytes: &[u8], start: usize) -> Result<usize, SyntaxError> {
 
 /// Skips blocks of a string whose only escapes are `\n` and `\"`, as in most long texts, with no
 /// step for each escape. Neither `start` nor the position that it returns is inside an escape.
+#[inline(never)]
 fn skip_prose(bytes: &[u8], start: usize) -> usize {
     let follows_backslash = |at: usize| bytes.get(at - 1) == Some(&b'\\');
     // That backslash has been escaped, but would be taken to start an escape.

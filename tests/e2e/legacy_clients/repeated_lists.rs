@@ -35,7 +35,7 @@ fn list(gateway: &Gateway, client: &Client, id: &str, reply: impl FnOnce(Call)) 
 fn each_caller_gets_the_list_under_its_own_id_and_learns_from_it() {
     for (frame, is_stream) in [(ID_FIRST, false), (ID_LAST, false), (ID_LAST, true)] {
         let gateway = gateway();
-        for (caller, id) in ["1", "20", r#""three""#].into_iter().enumerate() {
+        for (caller, id) in ["1", "20", r#""three""#, "4"].into_iter().enumerate() {
             let session = gateway.with_header("authorization", caller.to_string()).session(LATEST);
             let sent = modern_list(frame, id, TOOLS);
             let response = list(&gateway, &session, id, |call| match is_stream {
@@ -64,7 +64,8 @@ fn a_response_that_differs_in_one_byte_is_read_for_itself() {
     let answered_with = |id, tools: &str| {
         list(&gateway, &session, "1", |call| call.reply_json(200, modern_list(ID_FIRST, id, tools)))
     };
-    for tools in [TOOLS, &TOOLS.replace("query", "quern"), TOOLS] {
+    // The first two make the worker keep the list.
+    for tools in [TOOLS, TOOLS, TOOLS, &TOOLS.replace("any", "and"), TOOLS, TOOLS] {
         assert_eq!(answered_with("1", tools).text(), legacy_list(ID_FIRST, "1", tools));
     }
     let message = answered_with("2", TOOLS).expect_error(200, -32603);

@@ -40,7 +40,17 @@ fn the_least_recently_used_lists_give_way_to_both_bounds() {
             lists.add(list(&tools(number)));
             assert!(lists.find(&response("1", &tools(0)), "1").is_some());
         }
-        assert_eq!(lists.0.len(), kept);
+        assert_eq!(lists.lists.len(), kept);
         assert!(lists.find(&response("1", &tools(1)), "1").is_none());
     }
+}
+
+#[test]
+fn a_list_is_worth_keeping_once_it_has_come_again_and_if_it_fits() {
+    let mut lists = RecentLists::default();
+    assert!(!lists.is_worth_keeping(100, 0));
+    assert!(lists.is_worth_keeping(100, 0));
+    assert!(!lists.is_worth_keeping(MAX_BYTES / 2, 0));
+    assert!((1..=MAX_LISTS as u64).all(|other| !lists.is_worth_keeping(100, other)));
+    assert!(!lists.is_worth_keeping(100, 0));
 }

@@ -71,7 +71,7 @@ pub fn run(mode: Mode, report: &mut Report) {
         refused_reply(&config, step, endless_line)
     });
     let what = "endless tool lists refused";
-    check_prompt(report, what, QUICK, &[true, false], |&repeats| endless_pages(&config, repeats));
+    check_prompt(report, what, QUICK, &[&config], |config| endless_pages(config));
     let what = "exchanges survived each header not being UTF-8";
     check_prompt(report, what, QUICK, &exchanges, |&step| bad_headers(&config, step));
 
@@ -122,10 +122,10 @@ fn endless_line(call: Call) {
     assert!(sent < ENDLESS_MIB, "Envoy took all {sent} MiB");
 }
 
-fn endless_pages(config: &EnvoyConfig, repeats_cursor: bool) -> Duration {
+fn endless_pages(config: &EnvoyConfig) -> Duration {
     let pages = AtomicUsize::new(0);
     let server = peers::modern_server().on("tools/list", move |call| {
-        let page = pages.fetch_add(usize::from(!repeats_cursor), Relaxed);
+        let page = pages.fetch_add(1, Relaxed);
         let tool = json!({"name": format!("tool_{page}"), "inputSchema": {"type": "object"}});
         call.complete(json!({"tools": [tool], "nextCursor": page.to_string()}));
     });

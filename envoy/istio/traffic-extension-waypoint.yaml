@@ -26,20 +26,20 @@ spec:
       function envoy_on_request(handle)
         local headers = handle:headers()
         local method = headers:get(":method")
+        local in_session = string.sub(headers:get("mcp-session-id") or "", 1, 4) == "mcpb"
         if method == "GET" then
-          local session = headers:get("mcp-session-id") or ""
           local path = string.match(headers:get(":path"), "^[^?]*")
-          local needs_body = string.find(session, "^mcpb") or string.find(path, sse_path)
+          local needs_body = in_session or string.find(path, sse_path)
           -- The body of an upgrade never ends, so it must not be awaited.
           if not needs_body or headers:get("upgrade") then
             return
           end
           local body = handle:body(true)
           headers:replace("content-length", tostring(body:length()))
-        elseif method ~= "POST" then
+        elseif method ~= "POST" or in_session or (headers:get("mcp-method") or "initialize") ~= "initialize" then
           return
         end
-        -- Any POST may be an initialize, which must know whether this filter is here.
+        -- An initialize must also know whether this filter is here.
         handle:streamInfo():dynamicMetadata():set("mcp_bridge", "get_body", "on")
       end
 ---

@@ -15,7 +15,7 @@ use crate::protocol::jsonrpc::{self, Request, Response};
 use crate::protocol::listen::Offers;
 use crate::protocol::method::Method;
 use crate::protocol::revision::Feature;
-use crate::state::session_id::{self, Negotiated};
+use crate::state::session_id::{self, Negotiated, SessionId};
 use crate::state::sessions::{self, GetStream, SessionRecord};
 use crate::translate::declaration::Declaration;
 use crate::translate::envelope::Envelope;
@@ -143,6 +143,17 @@ fn judge(answer: &Response<'_>, call: Call<'_>) -> DiscoverOutcome {
     }
 }
 
+/// The helper leaves no mark on a POST in a session, so for a client that initializes again with
+/// its old id, that id shows whether the helper was there.
+fn has_lua_helper(exchange: &Exchange) -> bool {
+    let request = &exchange.request;
+    if exchange.platform().can_turn_get_into_post() {
+        return true;
+    }
+    let old_id = request.session_id().and_then(|id| SessionId::decode(id, &request.endpoint()));
+    request.has_bridge_session() && old_id.is_none_or(|id| id.negotiated.offers.any())
+}
+
 /// Opens the session. `discovered` is the result of `server/discover`, and `head` came with it.
 pub fn answer_initialize(
     exchange: &Exchange,
@@ -158,7 +169,7 @@ pub fn answer_initialize(
         exchange.request.sse_session.as_ref().map(|_| Session::load(exchange)).transpose()?;
     if let Some(session) = &sse_session {
         offers = offers.and(session.record.negotiated.offers);
-    } else if offers.any() && !exchange.platform().can_turn_get_into_post() {
+    } else if offers.any() && !has_lua_helper(exchange) {
         offers = Offers::default();
         exchange.report_loss(Loss::DroppedCapability, "legacy clients get no notifications, because the Lua helper is not ahead of the bridge");
     }

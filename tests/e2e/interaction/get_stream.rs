@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use support::rpc::{self, LEGACY_REVISIONS, MODERN};
-use support::{Call, Ending, Response, Session, wait_until};
+use support::{Call, Ending, EnvoyConfig, Response, Session, wait_until};
 
 use crate::listeners::{acknowledge, close};
 use crate::messages::{TOOLS_CHANGED, every_input};
@@ -207,6 +207,30 @@ fn a_challenge_to_the_listen_reaches_the_client() {
     let response = rig.session(LATEST).get().send();
     assert_eq!((response.status, response.header("www-authenticate")), (401, Some("Bearer")));
     assert_eq!(response.text(), "expired");
+}
+
+#[test]
+fn an_initialize_with_the_old_sessions_id_promises_what_the_first_did() {
+    for rig in [Rig::new(), Rig::without_lua()] {
+        let session = rig.session(LATEST);
+        let again = session.post(rpc::initialize(LATEST, json!({}))).send();
+        assert_eq!(again.result()["capabilities"], capabilities_of(&session));
+    }
+}
+
+#[test]
+fn the_lua_helper_marks_no_call() {
+    let report_mark = r#"{name: report_mark, typed_config: {
+      '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua,
+      default_source_code: {inline_string: 'function envoy_on_response(handle)
+        local mark = handle:streamInfo():dynamicMetadata():get("mcp_bridge")
+        handle:headers():add("x-marked", tostring(mark ~= nil)) end'}}}"#;
+    let rig = Rig::with(EnvoyConfig::new().filter_before(report_mark));
+    let (session, list) = (rig.session(LATEST), rpc::request(1, "tools/list", json!({})));
+    assert_eq!(session.initialized.header("x-marked"), Some("true"));
+    for call in [session.post(list.clone()), rig.post_modern(list)] {
+        assert_eq!(call.send().header("x-marked"), Some("false"));
+    }
 }
 
 #[test]

@@ -75,10 +75,10 @@ impl Stream {
     pub fn begin(&mut self, has_helper: bool, framing: Framing, cuts: &mut Dice<'_>) {
         let mut head = self.request.head.clone();
         let is_post = head.get(http::METHOD) == Some(b"POST");
-        let is_for_bridge = head.get(http::SESSION_ID).is_some_and(|id| id.starts_with(b"mcpb"))
-            || head.get(http::PATH) == Some(b"/sse");
+        let in_session = head.get(http::SESSION_ID).is_some_and(|id| id.starts_with(b"mcpb"));
+        let is_for_bridge = in_session || head.get(http::PATH) == Some(b"/sse");
         let gets_body = has_helper && is_for_bridge && head.get(http::METHOD) == Some(b"GET");
-        if gets_body || (has_helper && is_post) {
+        if gets_body || (has_helper && is_post && !in_session) {
             self.filters.set_property("metadata/filter_metadata/mcp_bridge/get_body", b"on");
         }
         if gets_body {

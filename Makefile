@@ -23,7 +23,7 @@ include scripts/tools.mk
 .DELETE_ON_ERROR:
 .PHONY: help build build-trap image run demo setup test test-e2e test-clients test-envoys test-monitoring test-schemas test-crds mutants fuzz bench soak lint check-compose clean
 .PHONY: dist chart test-chart test-cluster test-dist
-.PHONY: check config test-command
+.PHONY: check config test-command test-shared-vm
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
@@ -65,15 +65,18 @@ demo: build $(ENVOY_INSTALL) demo/server/$(NPM_STAMP) demo/tour/$(NPM_STAMP) ## 
 setup: $(ENVOY_INSTALL) $(PEERS) ## Install everything that `make test` needs
 	@scripts/with-wasm-target.sh cargo fetch --locked
 
-test: build build-trap setup ## Run the unit tests, then the end-to-end tests
+# One mode keeps this under ten minutes on two cores. The command's tests run in paired mode.
+test: build build-trap setup ## Run the unit tests, the command's tests, and the end-to-end tests in single mode
 	cargo test --locked --package mcp-bridge
 	cargo test --locked --package mcp-bridge-cli
-	$(call e2e,$(BRIDGE_MODES))
-	$(shared_vm_e2e)
+	$(call e2e,$(or $(chosen_modes),single))
 
-test-e2e: build build-trap setup ## Run the end-to-end tests alone; narrow them with FILTER and BRIDGE_MODES
+test-e2e: build build-trap setup ## Run the end-to-end tests in every mode; narrow them with FILTER and BRIDGE_MODES
 	$(call e2e,$(BRIDGE_MODES),$(FILTER))
-	$(if $(FILTER),,$(shared_vm_e2e))
+	$(if $(FILTER)$(chosen_modes),,$(shared_vm_e2e))
+
+test-shared-vm: build build-trap setup ## Run the end-to-end tests that paired mode with one VM could change
+	$(shared_vm_e2e)
 
 test-command: build setup ## Run the tests of the mcp-bridge command alone; narrow them with FILTER
 	cargo test --locked --package mcp-bridge-cli -- $(FILTER)
@@ -160,8 +163,10 @@ clean: ## Remove what was built; the tools stay
 e2e = for mode in $(1); do BRIDGE_MODE=$$mode cargo test --locked --package mcp-bridge-e2e -- $(2) || exit; done; \
   cargo test --locked --package mcp-bridge-e2e --test deployment -- $(2)
 
-# Nothing, if the caller has chosen the modes.
-shared_vm_e2e = $(if $(filter file,$(origin BRIDGE_MODES)),BRIDGE_MODE=paired-shared-vm cargo test --locked --package mcp-bridge-e2e -- $(SHARED_VM_TESTS))
+shared_vm_e2e = BRIDGE_MODE=paired-shared-vm cargo test --locked --package mcp-bridge-e2e -- $(SHARED_VM_TESTS)
+
+# Empty unless the caller has set BRIDGE_MODES.
+chosen_modes = $(if $(filter file,$(origin BRIDGE_MODES)),,$(BRIDGE_MODES))
 
 require_upstream = @$(if $(UPSTREAM),,echo "Set UPSTREAM to your server's URL, such as https://mcp.example.com/mcp." >&2; exit 1)
 

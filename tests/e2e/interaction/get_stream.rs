@@ -222,15 +222,16 @@ fn an_initialize_with_the_old_sessions_id_promises_what_the_first_did() {
 fn the_lua_helper_marks_no_call() {
     let report_mark = r#"{name: report_mark, typed_config: {
       '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua,
-      default_source_code: {inline_string: 'function envoy_on_response(handle)
+      default_source_code: {inline_string: 'function envoy_on_request(handle)
         local mark = handle:streamInfo():dynamicMetadata():get("mcp_bridge")
         handle:headers():add("x-marked", tostring(mark ~= nil)) end'}}}"#;
-    let rig = Rig::with(EnvoyConfig::new().filter_before(report_mark));
+    let rig = Rig::with(EnvoyConfig::new().filter_after(report_mark));
     let (session, list) = (rig.session(LATEST), rpc::request(1, "tools/list", json!({})));
-    assert_eq!(session.initialized.header("x-marked"), Some("true"));
-    for call in [session.post(list.clone()), rig.post_modern(list)] {
-        assert_eq!(call.send().header("x-marked"), Some("false"));
-    }
+    session.post(list.clone()).send().result();
+    rig.post_modern(list).send().result();
+    let requests = rig.upstream.take_requests();
+    let marks: Vec<_> = requests.iter().filter_map(|request| request.header("x-marked")).collect();
+    assert_eq!(marks, ["true", "false", "false"], "initialize, a legacy call and a modern call");
 }
 
 #[test]

@@ -93,8 +93,9 @@ const PADDING: usize = 30 * KIB;
 
 #[track_caller]
 fn assert_padding_is_not_held(turn: &Turn) {
+    // An exchange's own state is charged too, at about half of the padding.
     wait_until("the bodies to be let go", || {
-        turn.envoy.stat(BUFFERED_BYTES) < (40 * PADDING / 2) as u64
+        turn.envoy.stat(BUFFERED_BYTES) < (40 * PADDING * 2 / 3) as u64
     });
     assert_eq!(turn.refusals(LIMIT), 0);
 }

@@ -143,15 +143,17 @@ fn judge(answer: &Response<'_>, call: Call<'_>) -> DiscoverOutcome {
     }
 }
 
-/// The helper leaves no mark on a POST in a session, so for a client that initializes again with
-/// its old id, that id shows whether the helper was there.
+/// The helper leaves no mark on a POST in a session. So for a client that initializes again with
+/// its old id, an earlier mark must show that the helper is there, or else what that id promised.
 fn has_lua_helper(exchange: &Exchange) -> bool {
-    let request = &exchange.request;
+    let (request, has_seen_mark) = (&exchange.request, &exchange.task.runtime.has_seen_lua_mark);
     if exchange.platform().can_turn_get_into_post() {
+        has_seen_mark.set(true);
         return true;
     }
     let old_id = request.session_id().and_then(|id| SessionId::decode(id, &request.endpoint()));
-    request.has_bridge_session() && old_id.is_none_or(|id| id.negotiated.offers.any())
+    request.has_bridge_session()
+        && (has_seen_mark.get() || old_id.is_some_and(|id| id.negotiated.offers.any()))
 }
 
 /// Opens the session. `discovered` is the result of `server/discover`, and `head` came with it.
@@ -169,9 +171,14 @@ pub fn answer_initialize(
         exchange.request.sse_session.as_ref().map(|_| Session::load(exchange)).transpose()?;
     if let Some(session) = &sse_session {
         offers = offers.and(session.record.negotiated.offers);
-    } else if offers.any() && !has_lua_helper(exchange) {
+    } else if !has_lua_helper(exchange) && offers.any() {
         offers = Offers::default();
-        exchange.report_loss(Loss::DroppedCapability, "legacy clients get no notifications, because the Lua helper is not ahead of the bridge");
+        let why = if exchange.request.has_bridge_session() {
+            "a legacy client gets no notifications, because the Lua helper is missing or its initialize has an old session id"
+        } else {
+            "legacy clients get no notifications, because the Lua helper is not ahead of the bridge"
+        };
+        exchange.report_loss(Loss::DroppedCapability, why);
     }
     let client = declaration(request, sessions::DECLARATION_BYTES);
     if client.inputs.any() && !exchange.request.server.input_requests {

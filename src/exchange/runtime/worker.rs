@@ -1,6 +1,6 @@
 //! What the exchanges of one worker share.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
 use std::ops::Range;
@@ -27,6 +27,8 @@ pub struct Runtime {
     pub pushes: RefCell<Pace>,
     pub recent_lists: RefCell<RecentLists>,
     pub session_keys: RefCell<SessionKeys>,
+    /// An `initialize` has come through the Lua helper.
+    pub has_seen_lua_mark: Cell<bool>,
     quiet_until: RefCell<BTreeMap<&'static str, Millis>>,
     unused_request_ids: RefCell<Range<u32>>,
 }
@@ -38,6 +40,7 @@ impl Runtime {
             pushes: RefCell::new(Pace::new(config.limits.max_pushed_bytes)),
             recent_lists: RefCell::default(),
             session_keys: RefCell::default(),
+            has_seen_lua_mark: Cell::new(false),
             quiet_until: RefCell::default(),
             unused_request_ids: RefCell::default(),
             config,

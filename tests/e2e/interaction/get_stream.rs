@@ -219,6 +219,24 @@ fn an_initialize_with_the_old_sessions_id_promises_what_the_first_did() {
 }
 
 #[test]
+fn an_initialize_with_the_old_sessions_id_gets_what_the_server_has_begun_to_offer() {
+    let rig = Rig::with(EnvoyConfig::new().workers(1));
+    rig.serve(|server| server.capabilities(json!({"tools": {}})));
+    let session = rig.session(LATEST);
+    rig.serve(|server| server);
+    let again = session.post(rpc::initialize(LATEST, json!({}))).send();
+    assert_eq!(again.result()["capabilities"]["tools"], json!({"listChanged": true}));
+}
+
+#[test]
+fn a_damaged_session_id_is_no_sign_of_the_lua_helper() {
+    let rig = Rig::without_lua();
+    let client = rig.with_header("mcp-session-id", "mcpb1.damaged");
+    let initialized = client.post(rpc::initialize(LATEST, json!({}))).send();
+    assert_eq!(initialized.result()["capabilities"], capabilities_of(&rig.session(LATEST)));
+}
+
+#[test]
 fn the_lua_helper_marks_no_call() {
     let report_mark = r#"{name: report_mark, typed_config: {
       '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua,

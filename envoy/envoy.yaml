@@ -1,4 +1,4 @@
-# mcp-bridge in single mode (Envoy 1.35+), in front of one MCP server.
+# mcp-bridge in single mode (Envoy 1.36+), in front of one MCP server.
 # From the repository's root: envoy -c envoy/envoy.yaml
 admin:
   address:

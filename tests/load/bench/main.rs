@@ -28,7 +28,7 @@ fn main() {
     let rounds: usize = setting("BENCH_ROUNDS").unwrap_or(15);
     let millis: u64 = setting("BENCH_MILLIS").unwrap_or(200);
     let chart: PathBuf = setting("BENCH_CHART").unwrap_or("dist/performance.svg".into());
-    let shows_targets: bool = setting("BENCH_TARGETS").unwrap_or(true);
+    let shows_targets: bool = setting("BENCH_TARGETS").unwrap_or(false);
     assert!(rounds > 0, "BENCH_ROUNDS must be positive");
 
     let cases = rows.iter().flat_map(|row| [row.measured, row.baseline]);

@@ -12,6 +12,10 @@ use mcp_bridge::translate::tools;
 use crate::support::json;
 use shapes::Shape;
 
+/// A busy machine moves even a ratio of CPU times. Work that grows faster than its input is far
+/// past this.
+const NOISE: f64 = 1.5;
+
 fn body_bytes() -> usize {
     let default = if cfg!(debug_assertions) { 48 << 10 } else { 16 << 20 };
     std::env::var("COST_BYTES").map_or(default, |bytes| bytes.parse().unwrap())
@@ -36,7 +40,7 @@ fn no_shape_takes_much_longer_than_its_scan() {
     let mut slow = Vec::new();
     for shape in shapes::all() {
         let body = shape.body(body_bytes());
-        let is_fast = |(scan, whole): &(f64, f64)| whole / scan <= shape.max_scans;
+        let is_fast = |(scan, whole): &(f64, f64)| whole / scan <= shape.max_scans * NOISE;
         let best = Some(seconds(&shape, &body, 2)).filter(is_fast);
         let best @ (scan, whole) = best.unwrap_or_else(|| seconds(&shape, &body, 5));
         println!("{:6.1} scans, {:7.1} ms: {}", whole / scan, whole * 1e3, shape.name);

@@ -106,8 +106,11 @@ fn transcript(mode: Mode, dress: fn(&Client) -> Client) -> Vec<String> {
     });
     let requests = gateway.upstream.requests().into_iter().map(|mut seen| {
         FORGED.iter().for_each(|name| seen.headers.remove(name));
-        // A callout's id is random.
-        let body = seen.text().replace(seen.id().as_str().unwrap_or("<id>"), "<id>");
+        // The one callout's id depends on what its worker has sent before.
+        let mut body = seen.text().to_owned();
+        if seen.headers.get("mcp-method") == Some("tools/list") {
+            body = body.replace(&seen.id().to_string(), "<id>");
+        }
         format!("{} {:?} {body} {:?}", seen.path, steady(&seen.headers), seen.trailers)
     });
     responses.chain(requests).collect()

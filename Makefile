@@ -141,7 +141,9 @@ lint: $(LINTERS) demo/server/$(NPM_STAMP) demo/tour/$(NPM_STAMP) ## Run the form
 	cargo fmt --all --check
 	cargo fmt --manifest-path tests/fuzz/Cargo.toml --check
 	cargo fmt --manifest-path tests/peers/applications/rmcp/Cargo.toml --check
-	cargo clippy --locked --workspace --all-features --all-targets --test '*' -- -D warnings
+	cargo clippy --locked --workspace --all-features --all-targets -- -D warnings
+	@# --all-targets leaves out the tests that have `test = false`, even beside --test.
+	cargo clippy --locked --workspace --all-features --test '*' -- -D warnings
 	cargo clippy --locked --manifest-path tests/fuzz/Cargo.toml --no-default-features -- -D warnings
 	scripts/with-wasm-target.sh cargo clippy --locked --target $(WASM_TARGET) --lib -- -D warnings
 	scripts/with-wasm-target.sh cargo clippy --locked --target $(WASM_TARGET) --package mcp-bridge-baselines --examples -- -D warnings

@@ -22,15 +22,26 @@ fn oldest_revision(request: &Value) -> Revision {
     }
 }
 
+/// All that the revision has. A client that declares more is also asked more.
+fn capabilities_of(revision: Revision) -> Value {
+    match revision {
+        V2024_11_05 | V2025_03_26 => json!({ "roots": {}, "sampling": {} }),
+        V2025_06_18 => json!({ "roots": {}, "sampling": {}, "elicitation": {} }),
+        _ => {
+            let elicitation = json!({ "form": {}, "url": {} });
+            json!({ "roots": {}, "sampling": { "tools": {} }, "elicitation": elicitation })
+        }
+    }
+}
+
 fn assert_asked_since(oldest: Revision, request: &Value) {
     let name = match request["method"].as_str() {
         Some("elicitation/create") => "ElicitRequest",
         Some("sampling/createMessage") => "CreateMessageRequest",
         _ => "ListRootsRequest",
     };
-    let everything = json!({ "roots": {}, "sampling": { "tools": {} }, "elicitation": { "form": {}, "url": {} } });
     for revision in Revision::LEGACY {
-        let client = Client { revision, inputs: client(&everything, revision).inputs };
+        let client = Client { revision, inputs: client(&capabilities_of(revision)).inputs };
         let asked = question(view(request), r#""q1""#, client);
         assert_eq!(asked.is_ok(), revision >= oldest, "{revision:?}: {asked:?} for {request}");
         if let Ok(asked) = asked {

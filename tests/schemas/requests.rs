@@ -16,7 +16,7 @@ use crate::specification::{assert_fits, assert_legacy, examples, fits, parts};
 use crate::translated::{client, parse, request};
 
 fn envelope() -> Envelope {
-    let client = client(&json!({ "roots": { "listChanged": true } }), Revision::NEWEST_LEGACY);
+    let client = client(&json!({ "roots": { "listChanged": true } }));
     Envelope::new(&client, true, Some(LogLevel::MOST_VERBOSE))
 }
 
@@ -65,11 +65,11 @@ fn a_request_with_no_parameters_gains_them() {
 #[test]
 fn every_clients_capabilities_cross_in_the_handshake() {
     for capabilities in examples(&["ClientCapabilities"]) {
-        let modern_client = client(&capabilities, Revision::NEWEST_MODERN);
-        let initialize = parse(&handshake::initialize_request("1", &modern_client));
+        let modern_client = client(&capabilities);
         for revision in Revision::LEGACY {
+            let initialize = parse(&handshake::initialize_request("1", &modern_client, revision));
             assert_legacy(revision, "InitializeRequest", &initialize);
-            let envelope = Envelope::new(&client(&capabilities, revision), true, None);
+            let envelope = Envelope::new(&client(&capabilities), true, None);
             let discover = parse(&envelope.wrap_as(
                 &request(&initialize),
                 Method::Discover,

@@ -170,7 +170,7 @@ fn discover_becomes_initialize_and_back() {
             panic!("not taken for modern: {result}");
         };
         for revision in Revision::LEGACY {
-            let (client, offers) = (client(&json!({}), revision), handshake::offers(result));
+            let (client, offers) = (client(&json!({})), handshake::offers(result));
             let legacy = parse(&handshake::initialize_result(result, revision, &client, offers));
             assert_legacy(revision, "InitializeResult", &legacy);
             let own = view(&parse(&handshake::discover_result(view(&legacy), offers)));

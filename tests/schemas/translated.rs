@@ -33,9 +33,9 @@ pub fn response(outcome: &str, value: &Value) -> Response<'static> {
     }
 }
 
-pub fn client(capabilities: &Value, revision: Revision) -> Declaration {
+pub fn client(capabilities: &Value) -> Declaration {
     let info = view(&json!({ "name": "client", "version": "1" }));
-    Declaration::new(Some(info), Some(view(capabilities)), revision, 700)
+    Declaration::new(Some(info), Some(view(capabilities)), 700)
 }
 
 pub fn legacy_call(method: Method, revision: Revision) -> to_legacy::Call<'static> {

@@ -14,7 +14,7 @@ pub fn row(cells: &[&str]) -> String {
 
 /// Writes past the harness's capture, which then shows the rest only on a failure.
 pub fn print(table: &str) {
-    writeln!(std::io::stdout(), "\n{table}").unwrap();
+    std::io::stdout().write_all(format!("\n{table}\n").as_bytes()).unwrap();
 }
 
 #[track_caller]

@@ -1,7 +1,7 @@
 //! `x-mcp-header`: learning the annotations, and deriving `Mcp-Param-*` from them.
 
 use serde_json::{Value, json};
-use support::{Call, Client, Gateway, ModernServer, rpc};
+use support::{Call, Client, EnvoyConfig, Gateway, ModernServer, rpc};
 
 use crate::fixtures::{LATEST, param_headers, region_server, region_tool, tight_limits, tool_list};
 
@@ -163,7 +163,9 @@ fn invalid_tools_are_left_out_of_the_list_and_cannot_be_called() {
         invalid.iter().map(|(name, properties)| tool(name, properties)).collect();
     tools.insert(4, region_tool("query", "Region"));
     tools.insert(7, lookalike);
-    let gateway = Gateway::new(ModernServer::new().tools(json!(tools)).handler());
+    // On a shared Envoy, another test's warning about a tool would hold this one back.
+    let server = ModernServer::new().tools(json!(tools));
+    let gateway = Gateway::dedicated(EnvoyConfig::new(), server.handler());
     let session = gateway.session(LATEST);
 
     let listed = session.call("tools/list", json!({})).result();

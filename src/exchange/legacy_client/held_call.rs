@@ -46,7 +46,6 @@ pub async fn run(sent: SentCall<'_>, body: Body, outcome: CallOutcome) -> Ending
     let conclusion = call.run_rounds(outcome).await;
     let HeldCall { sent, mut trips, task, body } = call;
     drop(body);
-    trips.release_carrier();
     let ending = deliver(session, &mut trips, conclusion).await;
     let Some(task) = task.filter(TaskPolling::is_running) else { return ending };
     responder.conclude(ending);
@@ -62,14 +61,17 @@ async fn deliver(
     let responder = &session.exchange.responder;
     let ending = match conclusion {
         Ok(Conclusion::Response { message, succeeded }) => {
+            trips.release_carrier();
             responder.log.record_outcome(Outcome::of(succeeded));
             return trips.delivery.conclude(message).await.map(|()| Outcome::of(succeeded));
         }
+        // The rest of this response still comes through the carrier, so that is released afterwards.
         Ok(Conclusion::Unanswered(mut response)) => {
             trips.during(response.end_unanswered(responder)).await
         }
         Err(stop) => Err(stop),
     };
+    trips.release_carrier();
     match ending {
         // Nobody can resume in a deleted session, so its error is not kept.
         Err(Stop::Refused(refusal))

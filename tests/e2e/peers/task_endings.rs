@@ -1,5 +1,7 @@
 //! How a task ends other than with a result: errors, cancellation, departure and limits.
 
+use std::time::Duration;
+
 use serde_json::json;
 use support::{Call, rpc};
 
@@ -40,6 +42,22 @@ fn a_task_that_the_server_has_forgotten_fails_the_call() {
     let reply = reply_on(server.connect(LATEST).post(slow_call()).start());
     assert_eq!(reply["id"], CALL_ID);
     assert!(reply["error"]["message"].as_str().unwrap().contains("Task not found"), "{reply}");
+}
+
+#[test]
+fn a_refused_poll_whose_body_follows_its_head_fails_the_call_and_cancels_the_task() {
+    let server = TaskServer::new();
+    server.serve(|server| server.on("tasks/get", Call::hold));
+    let client = server.connect(LATEST);
+    let mut post = client.post(slow_call()).start();
+    let reply = server.upstream.next_held().stream(503);
+    assert!(post.stays_silent(Duration::from_millis(100)), "the refusal is not whole yet");
+    reply.write("not now");
+    reply.end();
+
+    let refusal = post.response().finish();
+    assert_eq!((refusal.status, refusal.text().as_str()), (503, "not now"));
+    assert_cancelled_upstream(&server);
 }
 
 #[test]

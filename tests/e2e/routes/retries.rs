@@ -157,6 +157,23 @@ fn a_401_on_a_retry_reaches_the_calls_post() {
 }
 
 #[test]
+fn a_refusal_whose_body_follows_its_head_reaches_the_calls_post_whole() {
+    let mut caller = Caller::on_keyed_route("node");
+    for status in [401, 403, 429, 500, 503] {
+        let post = caller.be_asked();
+        let mut answer = caller.fill_form();
+        let reply = caller.gateway.upstream.next_held().stream(status);
+        assert!(answer.stays_silent(Duration::from_millis(100)), "a 202 would cut off the body");
+        reply.write("not now");
+        reply.end();
+
+        let refusal = post.response().finish();
+        assert_eq!((refusal.status, refusal.text().as_str()), (status, "not now"));
+        assert_accepted(answer);
+    }
+}
+
+#[test]
 fn a_401_reaches_the_answers_post_once_the_calls_stream_has_begun() {
     let mut caller = Caller::on_keyed_route("node");
     let (post, call) = caller.call();

@@ -58,6 +58,9 @@ fn is_from_transport(response: &Response<'_>) -> bool {
     matches!(response.error_code(), Some(-32000 | -32001 | INVALID_REQUEST))
 }
 
+/// The words of a refusal are looked for no further than this.
+const MAX_REFUSAL_BYTES: usize = 1024;
+
 /// How servers say that they do not know a session: the status, and words of the error's message.
 /// The first list is for an error that names no request, and the second for one that names ours.
 const SESSION_GONE: [(u16, &[&str], &[&str]); 3] = [
@@ -83,12 +86,34 @@ pub fn is_session_gone(has_session: bool, status: u16, body: &Body) -> Result<bo
             }
         }
         _ => (
-            String::from_utf8_lossy(body.bytes.get(..1024).unwrap_or(&body.bytes)).into_owned(),
+            String::from_utf8_lossy(body.bytes.get(..MAX_REFUSAL_BYTES).unwrap_or(&body.bytes))
+                .into_owned(),
             if_unread,
         ),
     };
     let text = text.to_ascii_lowercase();
     Ok(words.iter().any(|words| text.contains(words)))
+}
+
+/// Whether [`demands_handshake`] can hold under this status.
+pub fn may_demand_handshake(status: u16) -> bool {
+    matches!(status, 200 | 422)
+}
+
+/// Whether a server refused a request that had no session, without running it, in the way of the
+/// Rust SDK (422) or of the Go SDK (200). The other SDKs answer 400.
+pub fn demands_handshake(status: u16, first_message: &Body) -> Result<bool, Stop> {
+    if first_message.bytes.len() > MAX_REFUSAL_BYTES {
+        return Ok(false);
+    }
+    if status == 422 {
+        return Ok(first_message.bytes.ends_with(b"expect initialize request"));
+    }
+    let parsed = first_message.parse()?;
+    let Some(Message::Response(response)) = parsed.message() else { return Ok(false) };
+    let message = response.error_message().unwrap_or_default();
+    Ok(message.starts_with("method \"")
+        && message.ends_with("\" is invalid during session initialization"))
 }
 
 /// Whether some server fails with this status, and no JSON-RPC, in a session that it has lost.

@@ -89,7 +89,9 @@ pub async fn try_as_modern(
     let is_turned_away = is_discovery
         && era != Era::Modern
         && matches!(response.status, 403 | 405 | 406 | 415 | 422 | 501);
-    if !(response.may_be_json_rpc() || is_turned_away)
+    // The Rust SDK turns a probe away, so a call may be the first to show that it is legacy.
+    let may_lack_session = !is_discovery && era != Era::Modern && response.status == 422;
+    if !(response.may_be_json_rpc() || is_turned_away || may_lack_session)
         || response.head.is_compressed()
         || !upstream.has_sent_response()
     {
@@ -105,7 +107,7 @@ pub async fn try_as_modern(
     // These pass while the bridge reads along: a stream cannot be held and then relayed byte for
     // byte, and a request that may have run must not be repeated.
     if (response.is_event_stream() && era == Era::Modern)
-        || (!is_discovery && response.status != 400)
+        || (!is_discovery && response.status != 400 && !may_lack_session)
     {
         responder.observe();
         match response.read_answer(responder, id, &mut ignore_requests, is_modern).await? {
@@ -136,6 +138,7 @@ pub async fn try_as_modern(
         false => response.whole_body().await?,
     };
     let is_legacy = match body.parse()?.message() {
+        _ if may_lack_session => quirks::demands_handshake(response.status, &body)?,
         Some(Message::Response(answer)) if is_modern(&answer) => {
             if let Ok(result) = answer.outcome {
                 era::report(exchange, Evidence::Discovered);

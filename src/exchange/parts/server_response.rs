@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::responder::{Phase, Responder};
+use crate::exchange::quirks;
 use crate::exchange::runtime::body::Body;
 use crate::exchange::runtime::budget::Permit;
 use crate::exchange::runtime::inbox::{ArrivingResponse, Inbox, Source};
@@ -33,6 +34,8 @@ pub struct ServerResponse {
     unread: Option<Body>,
     consumed: usize,
     is_whole_body_taken: bool,
+    /// A part that has been looked at, and is still the next.
+    peeked: Option<Part>,
     /// The server did not end the stream after its response.
     pub was_left_open: bool,
     /// Why it held no JSON-RPC response.
@@ -93,6 +96,7 @@ impl ServerResponse {
             unread: body,
             consumed: 0,
             is_whole_body_taken: false,
+            peeked: None,
             was_left_open: false,
             problem: "it ended before its response".into(),
             head: Rc::new(head),
@@ -125,6 +129,11 @@ impl ServerResponse {
         matches!(self.status, 400 | 404 | 410)
     }
 
+    /// Whether the caller needs other credentials.
+    pub fn is_challenge(&self) -> bool {
+        matches!(self.status, 401 | 403)
+    }
+
     /// Whether something refused the request for where it went or what it lacked, and did not run it.
     pub fn is_turned_away(&self) -> bool {
         matches!(self.status, 300..=399 | 401 | 403 | 404 | 421)
@@ -132,6 +141,9 @@ impl ServerResponse {
 
     /// The next part, or `None` if more must arrive first.
     pub fn next_part(&mut self, inbox: &mut Inbox) -> Result<Option<Part>, Stop> {
+        if self.peeked.is_some() {
+            return Ok(self.peeked.take());
+        }
         let mut arriving = self.source.map(|source| inbox.response(source));
         let has_ended = arriving.as_ref().is_none_or(|arriving| arriving.has_ended);
         let Some(framer) = &mut self.framer else { return self.next_whole(arriving, has_ended) };
@@ -187,6 +199,20 @@ impl ServerResponse {
         match task.wait(None, |inbox| self.next_part(inbox).transpose()).await?.transpose()? {
             Some(Part::Message(body)) => Ok(body),
             _ => Body::new(&task.account, Vec::new()),
+        }
+    }
+
+    /// For a request that had no session. It may wait for the first part, which stays the next.
+    pub async fn demands_handshake(&mut self) -> Result<bool, Stop> {
+        if !quirks::may_demand_handshake(self.status) {
+            return Ok(false);
+        }
+        let task = Rc::clone(&self.task);
+        self.peeked =
+            task.wait(None, |inbox| self.next_part(inbox).transpose()).await?.transpose()?;
+        match &self.peeked {
+            Some(Part::Message(body)) => quirks::demands_handshake(self.status, body),
+            _ => Ok(false),
         }
     }
 
@@ -323,7 +349,7 @@ impl ServerResponse {
 
     /// Passes on an HTTP failure, but not the id of a session that the bridge holds.
     pub async fn relay_failure(&mut self, responder: &Responder) -> Ending {
-        if self.is_on_own_route() && !self.head.has(http::SESSION_ID) {
+        if self.is_on_own_route() && !self.head.has(http::SESSION_ID) && self.peeked.is_none() {
             return responder.release(Outcome::Failed);
         }
         self.end_unanswered(responder).await

@@ -5,6 +5,7 @@ mod cancellation;
 mod conformance;
 mod discover;
 mod era_matrix;
+mod first_calls;
 mod fixtures;
 mod forgotten_sessions;
 mod handshake;

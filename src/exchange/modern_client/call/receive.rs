@@ -59,8 +59,7 @@ impl Call<'_> {
         let mut response = exchange.response(None).await?;
         if let Some(point) = &self.resumes {
             if !response.is_event_stream() {
-                let is_challenge = matches!(response.status, 401 | 403);
-                return if is_challenge {
+                return if response.is_challenge() {
                     response.relay_failure(responder).await
                 } else {
                     Err(resumption::refused(&response))
@@ -71,13 +70,24 @@ impl Call<'_> {
                 self.session.kind = Kind::Own;
             }
         }
-        let is_unopened = self.session.kind == Kind::Unopened;
+        if self.session.kind == Kind::Unopened
+            && !response.is_challenge()
+            && self.session.caller.upstream.has_sent_response()
+        {
+            peers::admit(exchange);
+            // The client may leave during the wait for a first message.
+            self.is_running = response.is_success();
+            if Box::pin(response.demands_handshake()).await? {
+                self.is_running = false;
+                return Box::pin(self.repeat(body, Repeat::InNewSession)).await;
+            }
+        }
         self.doubts_session = quirks::may_mean_lost_session(response.status)
             && self.session.caller.upstream.has_sent_response();
         if !response.may_be_json_rpc() && !response.may_refuse_session() {
             // After a gateway's timeout the server goes on working, for a client that has given up.
             self.is_running &= response.status >= 500;
-            if matches!(response.status, 401 | 403) && self.session.is_new {
+            if response.is_challenge() && self.session.is_new {
                 peers::revoke_admission(exchange);
             }
             return response.relay_failure(responder).await;
@@ -85,12 +95,7 @@ impl Call<'_> {
         let is_refusal = response.may_refuse_session();
         self.is_running = !is_refusal;
         // A repeat skips policy, so it must never follow a refusal that policy made.
-        let is_from_server =
-            (is_refusal || is_unopened) && self.session.caller.upstream.has_sent_response();
-        if is_unopened && is_from_server {
-            peers::admit(exchange);
-        }
-        if is_refusal && is_from_server {
+        if is_refusal && self.session.caller.upstream.has_sent_response() {
             let refusal = response.whole_body().await?;
             if let Some(repeat) = self.repeat_after(&response, &refusal)? {
                 self.doubts_session = false;
@@ -110,6 +115,7 @@ impl Call<'_> {
             && may_take_long
             && !self.travels_as_ping()
             && responder.can_stream()
+            && !exchange.task.has_response_ended()
         {
             responder.begin_stream();
         }

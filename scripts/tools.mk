@@ -92,7 +92,8 @@ $(NODE_STAMP):
 	npm ci --prefix $* --loglevel=error --no-audit --no-fund --ignore-scripts
 	@touch $@
 
-$(RMCP_CLIENT): $(addprefix tests/peers/applications/rmcp/,Cargo.toml Cargo.lock main.rs)
+# This builds rmcp-server too.
+$(RMCP_CLIENT): $(addprefix tests/peers/applications/rmcp/,Cargo.toml Cargo.lock client.rs server.rs)
 	cargo build --quiet --locked --manifest-path $< --target-dir $(TOOLS)/rmcp
 	@touch $@
 

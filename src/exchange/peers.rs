@@ -38,6 +38,11 @@ pub fn keeps_sessions(exchange: &Exchange) -> Option<bool> {
     (exchange.task.now() < handshake.at + RECHECK_AFTER).then_some(handshake.gave_session)
 }
 
+/// Whether the server's last handshake gave a session, however long ago that was.
+pub fn gave_session_last_time(exchange: &Exchange) -> bool {
+    server(exchange).last_handshake.is_some_and(|handshake| handshake.gave_session)
+}
+
 pub fn note_handshake(exchange: &Exchange, gave_session: bool) {
     let handshake = Handshake { at: exchange.task.now(), gave_session };
     edit_server(exchange, |traits| traits.last_handshake = Some(handshake));

@@ -48,7 +48,7 @@ pub async fn approve(
         && exchange.request.server.policy_headers
         && !passage.is_checked_by_server()
     {
-        return Err(tool_cache::no_definition());
+        return Err(Box::pin(tool_cache::refuse_unchecked(exchange, passage, Vec::new())).await);
     }
     Ok(call.checked.untranslated(Some(body)))
 }

@@ -17,10 +17,21 @@ pub struct Fetches {
     pub running_until: Millis,
     /// When the whole burst will be available again.
     rested_at: Millis,
-    /// The status of the last fetch if it failed, or zero if no response came.
-    pub failure: Option<u16>,
+    /// How the last fetch failed, if it did.
+    pub failure: Option<Failure>,
     /// On a server's entry: its list differs by caller, so nobody gains by waiting for another's.
     pub is_private: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Failure {
+    /// The server refused the request as it refuses one that has no session.
+    NoSession,
+    /// 404 or 410, which some servers send for that too. But the callout may have missed the server.
+    NotFound,
+    /// 401 or 403.
+    Challenged,
+    Other,
 }
 
 impl Fetches {

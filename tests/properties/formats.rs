@@ -14,7 +14,7 @@ use mcp_bridge::protocol::listen::{Lists, Offers};
 use mcp_bridge::protocol::meta::LogLevel;
 use mcp_bridge::protocol::revision::Revision;
 use mcp_bridge::state::eras::{CachedEra, CallerEra};
-use mcp_bridge::state::fetches::Fetches;
+use mcp_bridge::state::fetches::{Failure, Fetches};
 use mcp_bridge::state::process::Process;
 use mcp_bridge::state::quota::Quota;
 use mcp_bridge::state::session_id::{AcceptedOrigin, Negotiated, SessionId};
@@ -172,7 +172,7 @@ fn fetches() {
     let mut fetches = Fetches::default();
     fetches.count(NOW);
     fetches.running_until = NOW + 1;
-    fetches.failure = Some(503);
+    fetches.failure = Some(Failure::Challenged);
     assert_stored("fetches", fetches);
 }
 

@@ -6,7 +6,7 @@ use crate::protocol::error::{
 
 #[derive(Debug)]
 pub enum Stop {
-    /// The client's stream is gone.
+    /// The client's stream is gone, or has had its response.
     Closed,
     Cancelled,
     Refused(Box<Refusal>),

@@ -9,6 +9,7 @@ use crate::exchange::runtime::stop::Stop;
 use crate::protocol::json::Pieces;
 use crate::protocol::jsonrpc::Response;
 use crate::state::Key;
+use crate::state::fetches::Failure;
 use crate::state::tools::Catalog;
 use crate::translate::tools::{self, ToolFacts};
 
@@ -30,15 +31,12 @@ pub struct Fetched {
     pub is_public: bool,
 }
 
-/// The status of a response that held no list, or zero if none came.
-pub type FailedStatus = u16;
-
 /// Stores the list, and returns what it says of `tool`.
 pub async fn fetch(
     exchange: &Exchange,
     tool: &str,
     page_request: PageRequest<'_>,
-) -> Result<Result<Fetched, FailedStatus>, Stop> {
+) -> Result<Result<Fetched, Failure>, Stop> {
     let (task, upstream) = (&exchange.task, exchange.upstream());
     let deadline = task.now() + exchange.limits().callout_timeout_ms;
     let mut catalog = Catalog::new(&[], true, task.now());
@@ -52,8 +50,8 @@ pub async fn fetch(
             Callout { timeout, ..page_request(&upstream, &id, std::mem::take(&mut params)) };
         let page = match fetch_page(exchange, &upstream, &id, callout).await? {
             Ok(page) => page,
-            Err(status) => {
-                return Ok(found.map(|facts| Fetched { facts, is_public }).ok_or(status));
+            Err(failure) => {
+                return Ok(found.map(|facts| Fetched { facts, is_public }).ok_or(failure));
             }
         };
         catalog.merge(&page.tools);
@@ -87,20 +85,29 @@ async fn fetch_page(
     upstream: &Upstream,
     id: &str,
     callout: Callout,
-) -> Result<Result<Page, FailedStatus>, Stop> {
-    let (mut page, mut status) = (None, 0);
-    if let Ok(mut response) = upstream.call(callout).await? {
-        let read = |answer: &Response<'_>| {
-            answer.outcome.ok().map(|result| Page::of(exchange, result, tools::facts(result)))
-        };
-        page = response
-            .read_answer(&exchange.responder, id, &mut ignore_requests, read)
-            .await?
-            .flatten();
-        status = response.status;
+) -> Result<Result<Page, Failure>, Stop> {
+    let Ok(mut response) = upstream.call(callout).await? else {
+        upstream.warn_of("the tools/list", "got no response");
+        return Ok(Err(Failure::Other));
+    };
+    if response.demands_handshake().await? {
+        return Ok(Err(Failure::NoSession));
     }
-    if page.is_none() && !matches!(status, 400 | 401 | 403) {
-        upstream.warn_of("the tools/list", &format!("failed with status {status}"));
+    let read = |answer: &Response<'_>| {
+        answer.outcome.ok().map(|result| Page::of(exchange, result, tools::facts(result)))
+    };
+    let answer = response.read_answer(&exchange.responder, id, &mut ignore_requests, read).await?;
+    if let Some(page) = answer.flatten() {
+        return Ok(Ok(page));
     }
-    Ok(page.ok_or(status))
+    let failure = match response.status {
+        400 => Failure::NoSession,
+        401 | 403 => Failure::Challenged,
+        404 | 410 => Failure::NotFound,
+        _ => Failure::Other,
+    };
+    if matches!(failure, Failure::NotFound | Failure::Other) {
+        upstream.warn_of("the tools/list", &format!("failed with status {}", response.status));
+    }
+    Ok(Err(failure))
 }

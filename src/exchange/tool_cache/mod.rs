@@ -5,11 +5,13 @@ mod catalogs;
 mod fetch;
 mod repeated_lists;
 mod single_flight;
+mod unchecked_calls;
 
 pub use catalogs::{learn, mark_stale};
 pub use fetch::{Cursors, PageRequest};
 pub use repeated_lists::{learn_and_keep, recall};
-pub use single_flight::was_list_refused;
+pub use single_flight::last_failure;
+pub use unchecked_calls::refuse_unchecked;
 
 use self::single_flight::Need;
 use super::parts::Exchange;
@@ -87,11 +89,4 @@ fn annotations_of(facts: &ToolFacts) -> Result<&[Annotation], RpcError> {
     let invalid =
         |why| RpcError::invalid_params(format!("The tool cannot be called, because {why}"));
     facts.annotations.as_deref().map_err(invalid)
-}
-
-/// The error for a call whose mirror headers policy relies on, but which nothing can check.
-pub fn no_definition() -> Stop {
-    let why =
-        "The tool's headers cannot be checked, because the server's tool list could not be fetched";
-    Stop::failed(why).with_status(502)
 }

@@ -4,11 +4,11 @@
 //! exceed, and a fetch that fails counts against its own caller alone.
 
 use super::catalogs;
-use super::fetch::{self, FailedStatus, Fetched, PageRequest};
+use super::fetch::{self, Fetched, PageRequest};
 use crate::exchange::parts::Exchange;
 use crate::exchange::runtime::event::Signal;
 use crate::exchange::runtime::stop::Stop;
-use crate::state::fetches::{self, Fetches};
+use crate::state::fetches::{self, Failure, Fetches};
 use crate::state::tools::{self, Catalog};
 use crate::state::{Key, Millis};
 use crate::translate::tools::ToolFacts;
@@ -63,11 +63,9 @@ pub fn cached_facts(exchange: &Exchange, tool: &str) -> Option<ToolFacts> {
     cached(exchange, tool, Need::Recent).map(|cached| cached.facts)
 }
 
-/// Whether the server itself refused this caller's last fetch, as it does one that lacks a session.
-pub fn was_list_refused(exchange: &Exchange) -> bool {
-    let fetches =
-        exchange.task.table(fetches::CAPACITY).get::<Fetches>(exchange.request.caller_key());
-    fetches.is_some_and(|fetches| fetches.failure == Some(400))
+/// How this caller's last fetch failed, if it did.
+pub fn last_failure(exchange: &Exchange) -> Option<Failure> {
+    exchange.task.table(fetches::CAPACITY).get::<Fetches>(exchange.request.caller_key())?.failure
 }
 
 async fn renew(
@@ -95,7 +93,7 @@ async fn renew(
         match claim(exchange, key) {
             Claim::Granted => {
                 let fetched = task.uninterrupted(fetch::fetch(exchange, tool, page_request)).await;
-                release(exchange, key, fetched.as_ref().unwrap_or(&Err(0)));
+                release(exchange, key, fetched.as_ref().unwrap_or(&Err(Failure::Other)));
                 task.check_interruption()?;
                 return Ok(Found {
                     facts: fetched?.ok().map(|fetched| fetched.facts).or(fallback.facts),
@@ -145,7 +143,7 @@ fn claim(exchange: &Exchange, key: Key) -> Claim {
     claim
 }
 
-fn release(exchange: &Exchange, claimed: Key, outcome: &Result<Fetched, FailedStatus>) {
+fn release(exchange: &Exchange, claimed: Key, outcome: &Result<Fetched, Failure>) {
     let fetched = outcome.as_ref().ok();
     let [own_key, server_key] = catalogs::keys(exchange);
     let is_public = fetched.is_some_and(|fetched| fetched.is_public);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use support::{Client, Gateway, LegacyServer, Request, Upstream, rpc};
 
 use crate::fixtures::{
-    DENIED_HEADER, LOOPED_CALLOUTS, POLICY_HEADERS, bridged, bridged_at, caller, config,
+    DENIED_HEADER, LOOPED_CALLOUTS, POLICY_HEADERS, admit, bridged, bridged_at, caller, config,
     deletion_of, discover, echo, listen, notifying_server, serving, session_used,
 };
 
@@ -105,6 +105,74 @@ fn with_policy_headers_a_rule_on_a_parameter_holds_and_an_unchecked_one_is_remov
     call.send().result();
     let received = gateway.upstream.last("tools/call");
     assert_eq!(received.headers.names_from("mcp-param-"), ["mcp-param-region"]);
+}
+
+#[test]
+fn a_first_call_is_checked_for_a_server_that_gives_sessions_but_needs_none() {
+    let server = region_server().without_sessions();
+    let gateway = serving(move |call| match call.kind() {
+        "initialize" => server.serve(call.with_header("mcp-session-id", "optional")),
+        _ => server.serve(call),
+    });
+    let client = gateway.at(POLICY_HEADERS);
+    admit(&caller(&client, "alice"));
+
+    for (name, header) in [("bob", None), ("carol", Some("eu"))] {
+        let call = query(&caller(&client, name), json!({"region": "forbidden"}));
+        let call = header.iter().fold(call, |call, value| call.header("mcp-param-region", value));
+        call.send().expect_error(400, -32020);
+    }
+    assert_eq!(gateway.upstream.received("tools/call").len(), 0);
+    let agreeing = query(&caller(&client, "dave"), json!({"region": "eu"}));
+    agreeing.header("mcp-param-region", "eu").send().result();
+}
+
+#[test]
+fn a_list_that_fails_for_one_caller_does_not_let_its_first_call_run_unchecked() {
+    let server = region_server().without_sessions();
+    let gateway = serving(move |call| match call.kind() {
+        "initialize" => server.serve(call.with_header("mcp-session-id", "optional")),
+        "tools/list" => call.error(200, -32603, "This caller may not list tools"),
+        _ => server.serve(call),
+    });
+    let client = gateway.at(POLICY_HEADERS);
+    admit(&caller(&client, "alice"));
+
+    query(&caller(&client, "bob"), json!({"region": "forbidden"})).send().expect_error(502, -32603);
+    assert_eq!(gateway.upstream.received("tools/call").len(), 0);
+}
+
+#[test]
+fn a_caller_whose_token_cannot_list_the_tools_gets_the_servers_challenge() {
+    const CHALLENGE: &str = r#"Bearer error="invalid_token""#;
+    for status in [401, 403] {
+        let gateway = bridged_at(POLICY_HEADERS, region_server());
+        discover(&caller(&gateway, "alice")).send().result();
+        gateway.upstream.set_handler(move |call| {
+            call.with_header("www-authenticate", CHALLENGE).reply(status, "expired");
+        });
+
+        for name in ["alice", "newcomer"] {
+            let refusal = query(&caller(&gateway, name), json!({})).send();
+            assert_eq!((refusal.status, refusal.text().as_str()), (status, "expired"), "{name}");
+            assert_eq!(refusal.header("www-authenticate"), Some(CHALLENGE));
+        }
+        assert_eq!(gateway.upstream.received("tools/call").len(), 0);
+    }
+}
+
+#[test]
+fn a_call_does_not_run_when_only_callouts_are_challenged() {
+    let gateway = bridged_at(POLICY_HEADERS, region_server());
+    let server = region_server().without_sessions();
+    gateway.upstream.set_handler(move |call| match call.header("x-envoy-internal") {
+        Some(_) => call.reply(401, ""),
+        None => server.serve(call),
+    });
+
+    let call = query(&caller(&gateway, "newcomer"), json!({"region": "forbidden"}));
+    call.send().expect_error(502, -32603);
+    assert_eq!(gateway.upstream.received("tools/call").len(), 0);
 }
 
 #[test]

@@ -57,6 +57,26 @@ fn a_legacy_call_to_a_tool_that_the_server_has_added_does_not_run_for_the_denied
 }
 
 #[test]
+fn a_legacy_call_whose_token_cannot_list_the_tools_gets_the_servers_challenge() {
+    let server = ModernServer::new();
+    let gateway =
+        Gateway::shared(rules::config(), move |call| match call.header("authorization") {
+            Some(_) => call.with_header("www-authenticate", "Bearer").reply(401, "expired"),
+            None => server.serve(call),
+        });
+    let client = gateway.at(POLICY_HEADERS_PATH);
+    client.post_modern(rpc::request(1, "server/discover", json!({}))).send().result();
+
+    let refusal = client
+        .post(rpc::tool_call(1, "echo", json!({})))
+        .header("mcp-session-id", "not-the-bridges")
+        .header("authorization", "Bearer expired")
+        .send();
+    assert_eq!((refusal.status, refusal.header("www-authenticate")), (401, Some("Bearer")));
+    assert_eq!(gateway.upstream.received("tools/call").len(), 0);
+}
+
+#[test]
 fn the_name_of_a_method_that_the_bridge_does_not_know_reaches_the_server() {
     let server = ModernServer::new().on("tasks/get", |call| call.complete(json!({})));
     let gateway = Gateway::shared(rules::config(), server.handler());

@@ -18,6 +18,7 @@ use crate::protocol::json::{Json, Pieces};
 use crate::protocol::jsonrpc::{self, Request};
 use crate::protocol::meta::{self, LogLevel};
 use crate::protocol::method::Method;
+use crate::state::fetches::Failure;
 use crate::translate::{envelope, to_modern};
 
 pub struct Call<'a> {
@@ -152,16 +153,31 @@ impl<'a> Call<'a> {
         if !self.are_headers_promised() {
             return self.exchange.gate(self.passage).check(Some(request));
         }
-        if peers::keeps_sessions(self.exchange) != Some(true) {
+        // That a server gives sessions does not show that it runs nothing without one.
+        if peers::keeps_sessions(self.exchange) != Some(true) || !self.is_session_demanded() {
             let call = self.check(request).await?;
             if !call.lacks_definition {
                 return Ok(call.checked);
             }
-            if !tool_cache::was_list_refused(self.exchange) {
-                return Err(tool_cache::no_definition());
+            if !self.is_session_demanded() {
+                return Err(self.refuse_unchecked().await);
             }
         }
         self.exchange.gate(Passage::ModernToSessionless).check(Some(request))
+    }
+
+    /// Whether the server has refused this caller its tool list for want of a session.
+    fn is_session_demanded(&self) -> bool {
+        match tool_cache::last_failure(self.exchange) {
+            Some(Failure::NoSession) => true,
+            Some(Failure::NotFound) => peers::gave_session_last_time(self.exchange),
+            Some(Failure::Challenged | Failure::Other) | None => false,
+        }
+    }
+
+    async fn refuse_unchecked(&self) -> Stop {
+        let headers = self.session.headers();
+        Box::pin(tool_cache::refuse_unchecked(self.exchange, self.passage, headers)).await
     }
 
     async fn check_in_session(
@@ -178,7 +194,7 @@ impl<'a> Call<'a> {
             call = self.check(request).await?;
         }
         if call.lacks_definition && self.exchange.request.server.policy_headers {
-            return Err(tool_cache::no_definition());
+            return Err(self.refuse_unchecked().await);
         }
         Ok(Ok(call.checked))
     }

@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use super::process::{PATIENCE, Process, node, python, python_in};
+use crate::repository_root;
 
 const HIGH_LEVEL: &str = "servers/high_level.py";
 
@@ -27,6 +28,8 @@ pub enum ServerKind {
     LegacyPy(LegacyMode),
     /// `@modelcontextprotocol/server-everything`, a legacy server with tools of its own.
     Everything,
+    /// A legacy server on the Rust SDK, with `echo` alone. Only `make test-clients` builds it.
+    Rmcp,
     /// A server that records each run of a tool.
     RecordingTs(Era),
     RecordingPy(Era),
@@ -99,6 +102,9 @@ impl ServerKind {
             Self::LegacyTs(mode) => (node("servers/legacy.mjs"), mode.flags()),
             Self::LegacyPy(mode) => (python("1.30.0", "servers/legacy.py"), mode.flags()),
             Self::Everything => (node("servers/everything.mjs"), &[]),
+            Self::Rmcp => {
+                (Command::new(repository_root().join(".tools/rmcp/debug/rmcp-server")), &[])
+            }
             Self::RecordingTs(era) => (node("servers/recording.mjs"), era.flags()),
             Self::RecordingPy(era) => {
                 let release = if era.is_modern() { "2.4.1" } else { "1.30.0" };

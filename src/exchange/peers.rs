@@ -39,8 +39,8 @@ pub fn keeps_sessions(exchange: &Exchange) -> Option<bool> {
 }
 
 /// Whether the server's last handshake gave a session, however long ago that was.
-pub fn gave_session_last_time(exchange: &Exchange) -> bool {
-    server(exchange).last_handshake.is_some_and(|handshake| handshake.gave_session)
+pub fn gave_session_last_time(exchange: &Exchange) -> Option<bool> {
+    server(exchange).last_handshake.map(|handshake| handshake.gave_session)
 }
 
 pub fn note_handshake(exchange: &Exchange, gave_session: bool) {

@@ -75,9 +75,10 @@ fn another_422_is_not_repeated_while_the_era_is_unknown() {
 }
 
 #[test]
-fn its_progress_is_live_from_a_server_that_needs_no_session() {
+fn its_progress_is_live_from_a_server_that_is_known_to_keep_no_sessions() {
     let gateway =
         serving(LegacyServer::new().without_sessions().on("tools/call", Call::hold).handler());
+    admit(&caller(&gateway, "bob"));
     let post = echo_with_meta(&caller(&gateway, "alice"), json!({"progressToken": "p"})).start();
 
     let call = gateway.upstream.next_held();
@@ -88,6 +89,35 @@ fn its_progress_is_live_from_a_server_that_needs_no_session() {
     assert_eq!(stream.next_message()["params"], json!({"progressToken": "p", "progress": 1}));
     reply.result(json!({"content": []}));
     assert_eq!(stream.next_message()["result"]["content"], json!([]));
+}
+
+#[test]
+fn a_large_streamed_result_arrives_whole_as_its_first_event() {
+    let text = "x".repeat(3_000_000);
+    let result = rpc::text_result(&text);
+    let server = LegacyServer::new()
+        .without_sessions()
+        .on("tools/call", move |call| call.sse().result(result.clone()));
+    let gateway = serving(server.handler());
+    assert!(echo(&caller(&gateway, "alice")).send().result()["content"][0]["text"] == text);
+    assert_eq!(gateway.upstream.received("initialize").len(), 0);
+}
+
+#[test]
+fn its_stream_is_resumed_if_it_ends_before_any_message() {
+    let server =
+        LegacyServer::new().without_sessions().on("GET", Call::hold).on("tools/call", |call| {
+            let stream = call.sse();
+            stream.write("id: 1\ndata:\n\n");
+            stream.end();
+        });
+    let gateway = serving(server.handler());
+    let post = echo(&caller(&gateway, "alice")).start();
+
+    let stream = gateway.upstream.next_held().sse();
+    stream.event(gateway.upstream.last("tools/call").result_message(rpc::text_result("late")));
+    stream.end();
+    assert_eq!(post.response().finish().result()["content"][0]["text"], "late");
 }
 
 #[test]

@@ -170,7 +170,7 @@ impl<'a> Call<'a> {
     fn is_session_demanded(&self) -> bool {
         match tool_cache::last_failure(self.exchange) {
             Some(Failure::NoSession) => true,
-            Some(Failure::NotFound) => peers::gave_session_last_time(self.exchange),
+            Some(Failure::NotFound) => peers::gave_session_last_time(self.exchange) == Some(true),
             Some(Failure::Challenged | Failure::Other) | None => false,
         }
     }

@@ -70,11 +70,15 @@ impl Call<'_> {
                 self.session.kind = Kind::Own;
             }
         }
-        if self.session.kind == Kind::Unopened
+        let is_admitted_now = self.session.kind == Kind::Unopened
             && !response.is_challenge()
-            && self.session.caller.upstream.has_sent_response()
-        {
+            && self.session.caller.upstream.has_sent_response();
+        if is_admitted_now {
             peers::admit(exchange);
+        }
+        let may_lack_session =
+            is_admitted_now && peers::gave_session_last_time(exchange) != Some(false);
+        if may_lack_session {
             // The client may leave during the wait for a first message.
             self.is_running = response.is_success();
             if Box::pin(response.demands_handshake()).await? {
@@ -111,11 +115,12 @@ impl Call<'_> {
         let may_take_long = self.method == Method::CallTool
             || self.progress_token.is_some()
             || (self.method.takes_input() && self.log_level.is_some());
+        // A stream that ends with the server's can begin only at the head, before anything is read.
         if response.is_event_stream()
             && may_take_long
+            && !may_lack_session
             && !self.travels_as_ping()
             && responder.can_stream()
-            && !exchange.task.has_response_ended()
         {
             responder.begin_stream();
         }

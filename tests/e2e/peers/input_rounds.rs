@@ -95,13 +95,16 @@ fn progress_increases_from_one_round_to_the_next() {
         client.call("tools/call", json!({"name": "echo", "_meta": {"progressToken": "token"}}));
     assert_eq!(response.result(), json!({"content": []}));
 
-    // The first round's progress is on the POST, and the second's may be on the GET.
+    // The first round's progress is on the POST. The second's is on the GET, except for what
+    // arrived together with the result, which is on the POST again.
     let mut updates = response.messages();
     updates.pop();
-    let updates = wait_for("four updates", || {
+    let with_result = updates.split_off(2);
+    wait_for("four updates", || {
         updates.extend(client.take_messages());
-        (updates.len() >= 4).then(|| updates.clone())
+        (updates.len() + with_result.len() >= 4).then_some(())
     });
+    updates.extend(with_result);
     let numbers = |key: &str| -> Vec<_> {
         updates.iter().map(|update| update["params"][key].as_f64()).collect()
     };

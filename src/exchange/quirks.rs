@@ -101,7 +101,7 @@ pub fn may_demand_handshake(status: u16) -> bool {
 }
 
 /// Whether a server refused a request that had no session, without running it, in the way of the
-/// Rust SDK (422) or of the Go SDK (200). The other SDKs answer 400.
+/// Rust SDK (422) or of the Go SDK (200). The TypeScript and Python SDKs answer 400.
 pub fn demands_handshake(status: u16, first_message: &Body) -> Result<bool, Stop> {
     if first_message.bytes.len() > MAX_REFUSAL_BYTES {
         return Ok(false);

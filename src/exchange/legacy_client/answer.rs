@@ -98,7 +98,7 @@ async fn pipe_response(
     relays_challenge: bool,
 ) -> Result<(), Stop> {
     let (task, response) = (&exchange.task, exchange.response(None).await?);
-    let is_challenge = relays_challenge && matches!(response.status, 401 | 403);
+    let is_challenge = relays_challenge && response.is_challenge();
     let mut end = is_challenge || task.has_response_ended();
     task.send(
         call,

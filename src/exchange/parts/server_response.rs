@@ -193,23 +193,26 @@ impl ServerResponse {
         Ok(Some(body.map_or(Part::End, Part::Message)))
     }
 
+    async fn wait_for_part(&mut self) -> Result<Option<Part>, Stop> {
+        let task = Rc::clone(&self.task);
+        task.wait(None, |inbox| self.next_part(inbox).transpose()).await?.transpose()
+    }
+
     /// Reads a response that is no event stream, without taking it for JSON-RPC.
     pub async fn whole_body(&mut self) -> Result<Body, Stop> {
-        let task = Rc::clone(&self.task);
-        match task.wait(None, |inbox| self.next_part(inbox).transpose()).await?.transpose()? {
+        match self.wait_for_part().await? {
             Some(Part::Message(body)) => Ok(body),
-            _ => Body::new(&task.account, Vec::new()),
+            _ => Body::new(&self.task.account, Vec::new()),
         }
     }
 
-    /// For a request that had no session. It may wait for the first part, which stays the next.
+    /// Whether the server refused the request for want of a session. This may wait for the first
+    /// part of the response, which can then still be read.
     pub async fn demands_handshake(&mut self) -> Result<bool, Stop> {
         if !quirks::may_demand_handshake(self.status) {
             return Ok(false);
         }
-        let task = Rc::clone(&self.task);
-        self.peeked =
-            task.wait(None, |inbox| self.next_part(inbox).transpose()).await?.transpose()?;
+        self.peeked = self.wait_for_part().await?;
         match &self.peeked {
             Some(Part::Message(body)) => quirks::demands_handshake(self.status, body),
             _ => Ok(false),

@@ -102,8 +102,8 @@ async fn fetch_page(
     }
     let failure = match response.status {
         400 => Failure::NoSession,
-        401 | 403 => Failure::Challenged,
         404 | 410 => Failure::NotFound,
+        _ if response.is_challenge() => Failure::Challenged,
         _ => Failure::Other,
     };
     if matches!(failure, Failure::NotFound | Failure::Other) {

@@ -153,7 +153,8 @@ impl<'a> Call<'a> {
         if !self.are_headers_promised() {
             return self.exchange.gate(self.passage).check(Some(request));
         }
-        // That a server gives sessions does not show that it runs nothing without one.
+        // Some servers give sessions and still run a call that has none, so the check is skipped
+        // only after the server has demanded a session of this caller.
         if peers::keeps_sessions(self.exchange) != Some(true) || !self.is_session_demanded() {
             let call = self.check(request).await?;
             if !call.lacks_definition {

@@ -115,7 +115,8 @@ impl Call<'_> {
         let may_take_long = self.method == Method::CallTool
             || self.progress_token.is_some()
             || (self.method.takes_input() && self.log_level.is_some());
-        // A stream that ends with the server's can begin only at the head, before anything is read.
+        // The client's stream can begin only before any of the body has been read, and the check
+        // for a missing session has read some.
         if response.is_event_stream()
             && may_take_long
             && !may_lack_session

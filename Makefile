@@ -134,7 +134,7 @@ mutants: $(MUTANTS) ## List the changes to protocol, translate, policy and the e
 	@mkdir -p $(TARGET_DIR)
 	@# A mutant that loops may also allocate without end, so the tests run under limits.
 	$(MUTANTS) mutants --output $(TARGET_DIR) --gitignore=true --file 'src/protocol/**' --file 'src/translate/**' \
-	  --file src/exchange/policy.rs --file src/exchange/era/table.rs --cargo-arg=--lib --cargo-arg=--test=unit \
+	  --file src/flows/policy.rs --file src/flows/era/table.rs --cargo-arg=--lib --cargo-arg=--test=unit \
 	  --cargo-arg='--config=target."cfg(unix)".runner="prlimit --cpu=4 --as=3000000000"' $(MUTANTS_FLAGS)
 
 lint: $(LINTERS) demo/server/$(NPM_STAMP) demo/tour/$(NPM_STAMP) ## Run the formatters' checks, the linters and the type checker

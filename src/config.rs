@@ -39,7 +39,7 @@ pub struct Server {
     pub policy_headers: bool,
     pub input_requests: bool,
     pub bridge_modern_clients: bool,
-    pub anonymous_sessions: AnonymousSessions,
+    pub anonymous_sessions: Option<AnonymousSessions>,
     sse_path: Option<String>,
 }
 

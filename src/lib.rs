@@ -1,6 +1,6 @@
 //! An Envoy proxy-wasm filter that lets MCP clients and servers of any revision talk to each other.
 //!
-//! Each layer depends only on those below it: [`host`], [`exchange`], [`state`], [`translate`],
+//! Each layer depends only on those below it: [`host`], [`flows`], [`runtime`], [`state`], [`translate`],
 //! [`protocol`].
 
 #![deny(unsafe_code)]
@@ -16,8 +16,9 @@
 )]
 
 pub mod config;
-pub mod exchange;
+pub mod flows;
 pub mod host;
 pub mod protocol;
+pub mod runtime;
 pub mod state;
 pub mod translate;

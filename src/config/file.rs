@@ -55,11 +55,10 @@ pub enum UpstreamEra {
 }
 
 /// How modern callers with no credentials use a legacy server's sessions.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum AnonymousSessions {
-    #[default]
     PerRequest,
     Shared,
 }
@@ -158,7 +157,7 @@ macro_rules! with_settings {
                     policy_headers: self.policy_headers.unwrap_or(shared.policy_headers),
                     input_requests: self.input_requests.unwrap_or(shared.input_requests),
                     bridge_modern_clients: self.bridge_modern_clients.unwrap_or(shared.bridge_modern_clients),
-                    anonymous_sessions: self.anonymous_sessions.unwrap_or(shared.anonymous_sessions),
+                    anonymous_sessions: self.anonymous_sessions.or(shared.anonymous_sessions),
                     sse_path: self.sse_path,
                 }
             }
@@ -275,7 +274,7 @@ fn built_in() -> Server {
         policy_headers: false,
         input_requests: true,
         bridge_modern_clients: true,
-        anonymous_sessions: AnonymousSessions::default(),
+        anonymous_sessions: None,
         sse_path: None,
     }
 }

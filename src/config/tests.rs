@@ -74,7 +74,7 @@ fn a_choice_may_have_any_letter_case_and_space_around_it() {
         parse(r#"{"role":"Outer","upstream_era":" LEGACY ","anonymous_sessions":"Shared"}"#);
     assert_eq!(config.role, Role::Outer);
     assert_eq!(config.servers[0].upstream_era, UpstreamEra::Legacy);
-    assert_eq!(config.servers[0].anonymous_sessions, AnonymousSessions::Shared);
+    assert_eq!(config.servers[0].anonymous_sessions, Some(AnonymousSessions::Shared));
 }
 
 #[test]

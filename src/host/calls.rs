@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::exchange::{Callout, LocalReply};
+use crate::flows::{Callout, LocalReply};
 use crate::protocol::http::{HeaderEdit, Headers};
 use crate::state::{Millis, Store};
 

@@ -12,7 +12,7 @@ use super::platform::HostPlatform;
 use super::queue::{LIVENESS_CHECK, Message, Resume};
 use super::slot::{LIVENESS_TIMEOUT, WorkerSlot};
 use crate::config::Config;
-use crate::exchange::{LocalReply, Platform};
+use crate::flows::{LocalReply, Platform};
 use crate::state;
 use crate::state::process::Process;
 use crate::state::workers::WorkerRecord;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::calls::{Host, Severity};
-use crate::exchange::{Platform, Stat};
+use crate::flows::{Platform, Stat};
 use crate::protocol::http;
 use crate::state::{Millis, Store};
 

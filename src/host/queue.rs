@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::exchange::Signal;
+use crate::flows::Signal;
 use crate::protocol::http::HeaderEdit;
 use crate::state::Key;
 

@@ -8,7 +8,7 @@
 use super::calls::Direction::Response;
 use super::calls::{Frame, Operation, Verdict};
 use super::pair::{Instruction, RelayTarget};
-use crate::exchange::LocalReply;
+use crate::flows::LocalReply;
 use crate::protocol::http::{HeaderEdit, Headers};
 
 /// The smallest buffer limit that the bridge supports.

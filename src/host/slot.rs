@@ -10,7 +10,7 @@ use std::rc::Rc;
 use super::calls::Host;
 use super::platform::HostPlatform;
 use super::queue::LIVENESS_CHECK;
-use crate::exchange::{self, Platform};
+use crate::flows::{self, Platform};
 use crate::state::process::Process;
 use crate::state::workers::{WorkerId, WorkerRecord};
 use crate::state::{FORMAT, Millis};
@@ -56,7 +56,7 @@ impl WorkerSlot {
 
     pub fn reclaim_from_silent(&self) {
         for record in self.checked.take() {
-            exchange::reclaim_if_unchanged(&*self.platform, &record);
+            flows::reclaim_if_unchanged(&*self.platform, &record);
         }
     }
 }

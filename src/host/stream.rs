@@ -4,7 +4,7 @@ use super::calls::{Buffer, Direction, Frame, HeaderMap, Host, Operation, Verdict
 use super::pair::{self, InnerStream, RelayTarget};
 use super::request::{Forward, RequestWriter};
 use super::response::ResponseWriter;
-use crate::exchange::{Event, LocalReply, StreamAction};
+use crate::flows::{Event, LocalReply, StreamAction};
 use crate::protocol::http::Headers;
 
 /// Which of Envoy's callbacks is running. That decides which buffers may be touched, and how.

@@ -20,7 +20,7 @@ use super::slot::{LIVENESS_TIMEOUT, WorkerSlot};
 use super::stream::{self, Callback, FlagCheck, Stream};
 use super::timers::Timers;
 use crate::config::Config;
-use crate::exchange::{
+use crate::flows::{
     self, Action, Callout, CalloutId, Event, LocalReply, Platform, Runtime, Signal, Task,
     UnreadCall,
 };
@@ -107,11 +107,9 @@ impl Worker {
             expects_redirected_request: Cell::new(false),
             is_shutting_down: Cell::new(false),
         };
-        exchange::prepare(&worker.runtime);
-        worker.schedule(
-            Upkeep::DeleteIdleUpstreamSessions,
-            exchange::reaper_interval(&worker.runtime),
-        );
+        flows::prepare(&worker.runtime);
+        worker
+            .schedule(Upkeep::DeleteIdleUpstreamSessions, flows::reaper_interval(&worker.runtime));
         worker
     }
 
@@ -456,7 +454,7 @@ impl Worker {
                 Upkeep::PublishGauges => self.runtime.budget.publish(),
                 Upkeep::ReclaimFromSilentWorkers => self.slot().reclaim_from_silent(),
                 Upkeep::DeleteIdleUpstreamSessions => {
-                    let (deletions, delay) = exchange::reap_idle_sessions(&self.runtime);
+                    let (deletions, delay) = flows::reap_idle_sessions(&self.runtime);
                     for deletion in &deletions {
                         self.start_callout(deletion, None);
                     }

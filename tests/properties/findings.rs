@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use mcp_bridge::config::Config;
-use mcp_bridge::exchange::{
+use mcp_bridge::flows::{
     self, Action, Credentials, Event, Platform, Resource, Runtime, Signal, Stat, StreamAction, Task,
 };
 use mcp_bridge::protocol::http::{self, Headers};
@@ -79,7 +79,7 @@ fn bridge(era: &str) -> (Rc<Process>, Rc<Runtime>) {
     let config = json!({"upstream_era": era, "limits": {"upstream_session_idle_ms": 1000}});
     let config = Config::parse(config.to_string().as_bytes()).unwrap();
     let runtime = Runtime::new(config, process.clone());
-    exchange::prepare(&runtime);
+    flows::prepare(&runtime);
     (process, runtime)
 }
 
@@ -91,8 +91,7 @@ fn post_head(headers: Headers) -> Headers {
 fn post(runtime: &Rc<Runtime>, headers: Headers, method: &str, params: Value) -> (Task, Event) {
     let headers = post_head(headers).with("mcp-method", method);
     let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-    let task =
-        exchange::start(runtime, ADDRESS, exchange::recognize(runtime, headers).unwrap(), true);
+    let task = flows::start(runtime, ADDRESS, flows::recognize(runtime, headers).unwrap(), true);
     (task, Event::RequestBody { chunk: body.to_string().into_bytes(), end: true })
 }
 
@@ -193,7 +192,7 @@ fn the_handshake_with_a_server_without_sessions_is_kept_until_it_has_been_idle()
     assert_eq!(handshakes(&callouts), 1);
     for (now, expected_entries) in [(999, 1), (1998, 1), (2998, 0)] {
         process.now.set(now);
-        exchange::reap_idle_sessions(&runtime);
+        flows::reap_idle_sessions(&runtime);
         assert_eq!(process.store.rows("upstream_sessions").len(), expected_entries, "at {now}");
         let (_, callouts) = serve(&runtime, (head("401", "text/plain"), ""));
         assert!(expected_entries == 0 || handshakes(&callouts) == 0, "at {now}");
@@ -255,8 +254,8 @@ fn call_and_carrier() -> (Task, Task) {
     let data = events.lines().find_map(|line| line.strip_prefix("data: "));
     let question: Value = serde_json::from_str(data.unwrap()).unwrap();
 
-    let request = exchange::recognize(&runtime, post_head(session)).unwrap();
-    let mut carrier = exchange::start(&runtime, ADDRESS, request, true);
+    let request = flows::recognize(&runtime, post_head(session)).unwrap();
+    let mut carrier = flows::start(&runtime, ADDRESS, request, true);
     let chunk = json!({"jsonrpc": "2.0", "id": question["id"], "result": {}}).to_string().into();
     let actions = carrier.handle(Event::RequestBody { chunk, end: true }, LAST_WRITE_ROOM);
     assert!(matches!(actions.last(), Some(Action::Send(_, Signal::Offer { .. }))), "{actions:?}");

@@ -5,7 +5,7 @@
 
 use std::fmt::Debug;
 
-use mcp_bridge::exchange::{Credentials, Resource, Signal};
+use mcp_bridge::flows::{Credentials, Resource, Signal};
 use mcp_bridge::host::queue::{Message, Resume};
 use mcp_bridge::protocol::annotations::{Annotation, ArgumentType, InvalidAnnotation};
 use mcp_bridge::protocol::http::{self, Headers};

@@ -1,6 +1,6 @@
 //! Headers, and the rules of RFC 9110 that the transport leans on.
 
-use mcp_bridge::exchange::Credentials;
+use mcp_bridge::flows::Credentials;
 use mcp_bridge::protocol::http::{self, Field, Headers};
 use mcp_bridge::state;
 

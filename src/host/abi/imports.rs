@@ -1,7 +1,7 @@
 //! Envoy's functions. Each returns a status, which is zero for success.
 
 use super::pairs;
-use crate::exchange::{Callout, LocalReply};
+use crate::flows::{Callout, LocalReply};
 use crate::host::calls::{Buffer, Direction, HeaderMap, Host, Severity};
 use crate::protocol::http::{HeaderEdit, Headers};
 use crate::state::{Millis, Store};

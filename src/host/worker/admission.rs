@@ -2,7 +2,7 @@
 
 use super::{Running, Worker};
 use crate::config::Role;
-use crate::exchange::{self, Task, UnreadCall};
+use crate::flows::{self, Task, UnreadCall};
 use crate::host::calls::{self, Direction, HeaderMap};
 use crate::host::pair::{Instruction, RelayTarget};
 use crate::host::stream::{FlagCheck, Stream};
@@ -24,7 +24,7 @@ impl Worker {
         if self.is_paired() && Instruction::given(host).is_some() {
             return false;
         }
-        let Some(request) = exchange::recognize(&self.runtime, host.headers(map)) else {
+        let Some(request) = flows::recognize(&self.runtime, host.headers(map)) else {
             return false;
         };
         self.was_last_request_mcp.set(true);
@@ -36,7 +36,7 @@ impl Worker {
         let stream = Stream::new(&request.headers, has_body, self.relay_target(context));
         let needs_check = has_body && !self.is_paired() && !self.has_flag.get();
         let flag_check = needs_check.then(|| FlagCheck::new(&request.headers));
-        let task = exchange::start(&self.runtime, address, request, has_body);
+        let task = flows::start(&self.runtime, address, request, has_body);
         self.add_running(context, task, stream, flag_check);
         true
     }

@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use mcp_bridge::exchange::LocalReply;
+use mcp_bridge::flows::LocalReply;
 use mcp_bridge::host::Direction::{self, Request, Response};
 use mcp_bridge::host::{Frame, Verdict};
 use mcp_bridge::protocol::http::{self, Headers};

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
 
-use mcp_bridge::exchange::Callout;
+use mcp_bridge::flows::Callout;
 use mcp_bridge::state::{Key, Millis};
 
 use super::super::MemoryStore;

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 
-use mcp_bridge::exchange::{Callout, LocalReply};
+use mcp_bridge::flows::{Callout, LocalReply};
 use mcp_bridge::host::{Buffer, Direction, HeaderMap, Host, Severity, Vm};
 use mcp_bridge::protocol::http::{HeaderEdit, Headers};
 use mcp_bridge::state::{Millis, Store};

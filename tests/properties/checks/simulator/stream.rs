@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use mcp_bridge::exchange::LocalReply;
+use mcp_bridge::flows::LocalReply;
 use mcp_bridge::host::Direction;
 use mcp_bridge::protocol::http::{self, Headers};
 use mcp_bridge::state::Millis;

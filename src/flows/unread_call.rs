@@ -1,0 +1,82 @@
+//! A modern request that goes to a modern server just as it came. The bridge reads only its head
+//! and the status of its response, so it needs no task unless the server refuses it.
+
+use std::rc::Rc;
+
+use super::client_request::ClientRequest;
+use super::parts::Exchange;
+use super::policy::{Gate, Passage};
+use super::{era, modern_client};
+use crate::config::UpstreamEra;
+use crate::protocol::method::Method;
+use crate::protocol::{http, mirror};
+use crate::runtime::budget::{Account, Permit};
+use crate::runtime::event::Resource;
+use crate::runtime::stats::{Outcome, Stat};
+use crate::runtime::task::Task;
+use crate::runtime::worker::Runtime;
+use crate::state::Address;
+
+pub struct UnreadCall {
+    request: Rc<ClientRequest>,
+    method: Method,
+    account: Rc<Account>,
+    /// It is charged as an exchange, because it may become one.
+    permits: [Permit; 2],
+}
+
+impl UnreadCall {
+    /// `None` for any request that needs more, even an edit of a header. That one gets a task.
+    pub fn of(runtime: &Runtime, address: Address, request: &Rc<ClientRequest>) -> Option<Self> {
+        let headers = &request.headers;
+        if modern_client::passage_to_modern(request) != Passage::ModernToModern
+            || headers.get(http::METHOD)? != b"POST"
+            || headers.has(http::UPGRADE)
+        {
+            return None;
+        }
+        let method = Method::parse(&headers.text(mirror::METHOD)?);
+        if matches!(method, Method::Initialize | Method::Discover) {
+            return None;
+        }
+        let gate = Gate { request, passage: Passage::ModernToModern };
+        // Near a limit an exchange may be told to give way, and only a task can do that.
+        let can_pass = gate.approves_as_it_came()
+            && runtime.budget.is_plentiful(Resource::Exchanges, 1)
+            && runtime.budget.is_plentiful(Resource::Bytes, request.exchange_bytes())
+            && era::is_known_modern(runtime, request);
+        if !can_pass {
+            return None;
+        }
+        let account = request.open_account(runtime, address);
+        let permits = request.charge_exchange(&account).ok()?;
+        Some(Self { request: Rc::clone(request), method, account, permits })
+    }
+
+    /// Whether the response could show that the server has been rolled back.
+    pub fn needs_status(&self) -> bool {
+        self.request.server.upstream_era == UpstreamEra::Auto
+    }
+
+    /// Whether a response with this status must go to [`Self::into_task`].
+    pub fn may_be_refused_by(status: &[u8]) -> bool {
+        status == b"400"
+    }
+
+    pub fn count_as_passed(self, runtime: &Runtime) {
+        let (server, revision) = (Rc::clone(&self.request.server.name), self.request.revision);
+        let (method, outcome) = (self.method.as_str(), Outcome::Passed);
+        runtime.platform.count(Stat::Requests { server, revision, method, outcome }, 1);
+    }
+
+    /// The exchange of a request that has been forwarded, and now waits for its response.
+    pub fn into_task(self, runtime: &Rc<Runtime>, address: Address) -> Task {
+        let Self { request, method, account, permits } = self;
+        let server_name = Rc::clone(&request.server.name);
+        Task::new(runtime, account, address, server_name, false, |task| async move {
+            let (exchange, _permits) = (Exchange::new(task, request), permits);
+            exchange.responder.log.set_method(method.as_str());
+            exchange.responder.conclude(modern_client::watch_for_rollback(&exchange).await);
+        })
+    }
+}

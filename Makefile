@@ -45,7 +45,7 @@ image: build ## Write the module as an OCI image to dist/image; needs no Docker 
 dist: image ## Write the module, the image, the Helm chart and their checksums to dist/
 	python3 scripts/dist.py envoy/chart dist
 
-chart: $(HELM_INSTALL) ## Write the chart's values schema and the plain manifests again, after a change under envoy/
+chart: $(HELM_INSTALL) ## Write the generated files under envoy/ again: see envoy/README.md
 	python3 scripts/chart/generate.py envoy
 
 run: build $(ENVOY_INSTALL) $(if $(UPSTREAM),,demo/server/$(NPM_STAMP)) ## Start Envoy on 127.0.0.1:10000 in front of the URL in UPSTREAM, or else the demo server

@@ -43,7 +43,7 @@ function configWith(ports) {
     [PORTS.server, ports.server],
   ]);
   return readFileSync(new URL('envoy/envoy.yaml', ROOT), 'utf8').replace(
-    /(?<=port_value: )\d+/g,
+    /(?<=port_value: |mcp_bridge_admin_)\d+/g,
     (port) => String(replacements.get(Number(port)) ?? port),
   );
 }

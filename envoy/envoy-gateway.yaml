@@ -1,11 +1,14 @@
-# One gateway in front of three MCP servers, for clients of every revision:
+# Generated from envoy.yaml by `make chart`.
+# Plain Envoy, not Envoy Gateway, in front of three MCP servers, for clients of every revision:
 #   /billing/mcp           a modern server on port 3001
 #   /search/mcp            a dual-era server on port 3002
 #   wiki.example.com/mcp   a legacy server on port 3003
+# A callout skips the route's rewrites, so each "callout" in the settings repeats them.
 # From the repository's root: envoy -c envoy/envoy-gateway.yaml
 admin:
+  # It obeys any request, and a web page can send one to a loopback port. The listener "metrics" serves its safe part.
   address:
-    socket_address: { address: 127.0.0.1, port_value: 9901 }
+    pipe: { path: "@mcp_bridge_admin_9901" }
 
 static_resources:
   listeners:
@@ -60,9 +63,11 @@ static_resources:
                     local in_session = string.sub(headers:get("mcp-session-id") or "", 1, 4) == "mcpb"
                     if method == "GET" then
                       local path = string.match(headers:get(":path"), "^[^?]*")
-                      local needs_body = in_session or string.find(path, sse_path)
-                      -- The body of an upgrade never ends, so it must not be awaited.
-                      if not needs_body or headers:get("upgrade") then
+                      if not (in_session or string.find(path, sse_path)) then
+                        return
+                      end
+                      -- A GET with a body of its own, as an upgrade has, is left alone: body() would keep all of it.
+                      for _ in handle:bodyChunks() do
                         return
                       end
                       local body = handle:body(true)
@@ -80,7 +85,6 @@ static_resources:
                 name: mcp_bridge
                 # The bridge derives headers from the body, so it must read the body while the headers wait.
                 allow_on_headers_stop_iteration: true
-                # A callout skips the route's rewrites, so each "callout" repeats them.
                 configuration:
                   "@type": type.googleapis.com/google.protobuf.StringValue
                   value: |
@@ -136,6 +140,30 @@ static_resources:
                   outcome: "%FILTER_STATE(wasm.mcp_bridge.outcome:PLAIN)%"
                   error_code: "%FILTER_STATE(wasm.mcp_bridge.error_code:PLAIN)%"
 
+  - name: metrics
+    address:
+      socket_address: { address: 127.0.0.1, port_value: 9901 }
+    bypass_overload_manager: true
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          stat_prefix: metrics
+          http_protocol_options: { accept_http_10: true, default_host_for_http_10: localhost }
+          route_config:
+            virtual_hosts:
+            - name: metrics
+              domains: ["*"]
+              routes:
+              - { match: { path: /ready }, route: { cluster: admin } }
+              - { match: { path: /stats }, route: { cluster: admin } }
+              - { match: { path: /stats/prometheus }, route: { cluster: admin } }
+          http_filters:
+          - name: envoy.filters.http.router
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+
   clusters:
   - name: billing
     type: STRICT_DNS
@@ -156,6 +184,7 @@ static_resources:
     type: STRICT_DNS
     dns_lookup_family: V4_ONLY
     connect_timeout: 5s
+    # Each open stream holds a connection, and the default allows 1024.
     circuit_breakers:
       thresholds:
       - { max_connections: 20000, max_pending_requests: 20000, max_requests: 20000 }
@@ -170,6 +199,7 @@ static_resources:
     type: STRICT_DNS
     dns_lookup_family: V4_ONLY
     connect_timeout: 5s
+    # Each open stream holds a connection, and the default allows 1024.
     circuit_breakers:
       thresholds:
       - { max_connections: 20000, max_pending_requests: 20000, max_requests: 20000 }
@@ -180,6 +210,41 @@ static_resources:
         - endpoint:
             address:
               socket_address: { address: 127.0.0.1, port_value: 3003 }
+  - name: admin
+    load_assignment:
+      cluster_name: admin
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              pipe: { path: "@mcp_bridge_admin_9901" }
+
+# Replies that clients do not read wait in Envoy's heap. This bounds their sum, for a proxy with 1 GiB.
+overload_manager:
+  refresh_interval: 0.05s
+  resource_monitors:
+  - name: envoy.resource_monitors.fixed_heap
+    typed_config:
+      "@type": type.googleapis.com/envoy.extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig
+      max_heap_size_bytes: 671088640 # 640 MiB
+  buffer_factory_config: { minimum_account_to_track_power_of_two: 20 }
+  actions:
+  # HTTP/2 streams that hold 1 MiB or more are reset, the largest first.
+  - name: envoy.overload_actions.reset_high_memory_stream
+    triggers:
+    - { name: envoy.resource_monitors.fixed_heap, scaled: { scaling_threshold: 0.6, saturation_threshold: 0.8 } }
+  # An unread HTTP/1.1 reply goes only with its connection, which counts as idle.
+  - name: envoy.overload_actions.reduce_timeouts
+    triggers:
+    - { name: envoy.resource_monitors.fixed_heap, scaled: { scaling_threshold: 0.6, saturation_threshold: 0.8 } }
+    typed_config:
+      "@type": type.googleapis.com/envoy.config.overload.v3.ScaleTimersOverloadActionConfig
+      timer_scale_factors:
+      - { timer: HTTP_DOWNSTREAM_CONNECTION_IDLE, min_timeout: 1s }
+  # Closing those takes a few seconds, in which new requests get 503.
+  - name: envoy.overload_actions.stop_accepting_requests
+    triggers:
+    - { name: envoy.resource_monitors.fixed_heap, threshold: { value: 1 } }
 
 # A Wasm filter's stats have names only. These rules turn each ".label.value" in them into a Prometheus label.
 stats_config:

@@ -1,5 +1,5 @@
-"""Writes the files under envoy/ that follow from others: the chart's values schema, its copies of files
-outside it, and the plain manifests.
+"""Writes the files under envoy/ that follow from others: the variants of envoy.yaml, the chart's values
+schema, its copies of files outside it, and the plain manifests.
 
 Usage: generate.py FOLDER, where FOLDER is envoy/ or a copy of it. HELM names the Helm binary.
 """
@@ -12,6 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from configs import VARIANTS, with_lua_helper
 from manifests import MANIFESTS, Manifest
 from values_schema import values_schema
 
@@ -33,6 +34,10 @@ def render(chart: Path, manifest: Manifest) -> str:
 
 
 def generate(folder: Path) -> None:
+    reference = with_lua_helper((folder / "envoy.yaml").read_text(), (folder / "get-body.lua").read_text())
+    (folder / "envoy.yaml").write_text(reference)
+    for variant in VARIANTS:
+        (folder / variant.path).write_text(variant.render(reference))
     chart = folder / "chart"
     (chart / "values.schema.json").write_text(values_schema((folder / "config.schema.json").read_text()))
     for path in COPIED:

@@ -16,6 +16,10 @@ const SHIPPED: &str = include_str!("../../../envoy/envoy-paired.yaml");
 
 pub fn build(upstream: &Upstream, options: &GatewayOptions, settings: &Value) -> Result<Value> {
     let mut config: Value = serde_norway::from_str(SHIPPED)?;
+    // The others serve the shipped admin socket, whose place ADMIN takes.
+    for resources in ["/static_resources/listeners", "/static_resources/clusters"] {
+        part(&mut config, resources)?.as_array_mut().context("not a list")?.truncate(1);
+    }
     *part(&mut config, "/admin/address")? = address(options.admin);
     listener::adapt(
         part(&mut config, "/static_resources/listeners/0")?,

@@ -52,7 +52,7 @@ fn envoy_runs_the_printed_config_from_any_folder() {
 fn the_config_keeps_what_the_shipped_one_sets() {
     let shipped = read_yaml(include_str!("../../../envoy/envoy-paired.yaml"));
     let config = config_of("https://mcp.example.com/api/v1", &[]);
-    let mut kept = ["/admin", "/stats_config", "/static_resources/listeners/0/address"]
+    let mut kept = ["/overload_manager", "/stats_config", "/static_resources/listeners/0/address"]
         .map(String::from)
         .to_vec();
     kept.push("/static_resources/clusters/0/circuit_breakers".into());

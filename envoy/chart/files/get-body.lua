@@ -8,9 +8,11 @@ function envoy_on_request(handle)
   local in_session = string.sub(headers:get("mcp-session-id") or "", 1, 4) == "mcpb"
   if method == "GET" then
     local path = string.match(headers:get(":path"), "^[^?]*")
-    local needs_body = in_session or string.find(path, sse_path)
-    -- The body of an upgrade never ends, so it must not be awaited.
-    if not needs_body or headers:get("upgrade") then
+    if not (in_session or string.find(path, sse_path)) then
+      return
+    end
+    -- A GET with a body of its own, as an upgrade has, is left alone: body() would keep all of it.
+    for _ in handle:bodyChunks() do
       return
     end
     local body = handle:body(true)

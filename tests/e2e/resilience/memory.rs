@@ -1,7 +1,7 @@
 //! All that an exchange holds counts against `max_buffered_bytes`, and it holds only what it needs.
 
 use serde_json::json;
-use support::{Call, Connection, Session, rpc, wait_until};
+use support::{Call, Connection, EnvoyConfig, Gateway, Session, rpc, wait_until};
 
 use crate::fixtures::*;
 
@@ -120,4 +120,25 @@ fn parked_listens_do_not_hold_their_bodies() {
     };
     let _listens: Vec<_> = (0..40).map(listen).collect();
     assert_padding_is_not_held(&turn);
+}
+
+#[test]
+fn the_lua_helper_keeps_no_body_of_a_get() {
+    let config = EnvoyConfig::new().filter_after(&rbac_allowing("good"));
+    let gateway = Gateway::dedicated(config, server().handler());
+    let session = caller(&gateway, "good").session(OLDER);
+    let before = gateway.envoy.peak_mib();
+    let body = vec![b'x'; 16_000_000];
+    let start_get = |path| {
+        let get = gateway.at(path).get().header("mcp-session-id", "mcpb");
+        let mut get = get.header("content-length", (body.len() + 1).to_string()).start_head();
+        get.write(&body);
+        get
+    };
+    let paths = ["/mcp", "/sse", "/other"].into_iter().cycle();
+    let _unfinished: Vec<_> = paths.take(30).map(start_get).collect();
+    let growth = gateway.envoy.peak_mib() - before;
+    println!("Envoy grew by {growth} MiB");
+    assert!(growth < 150, "Envoy grew by {growth} MiB");
+    open_stream(session.get());
 }

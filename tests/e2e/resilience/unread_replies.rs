@@ -1,7 +1,8 @@
-//! The shipped timeouts, shortened, free a reply that its client does not read and cut nothing else.
+//! Replies that a client does not read. The shipped timeouts, shortened, free them and cut nothing
+//! else, and the shipped overload manager bounds their sum.
 
 use serde_json::json;
-use support::{Call, EnvoyConfig, Session, UnreadReply, wait_until};
+use support::{Call, EnvoyConfig, Gateway, Session, UnreadReply, wait_until};
 
 use crate::fixtures::*;
 
@@ -59,4 +60,55 @@ fn a_slow_call_and_a_silent_stream_outlast_the_timeouts() {
     assert_eq!(get.next_message()["method"], TOOLS_CHANGED);
     call.unwrap().complete(support::rpc::text_result("x"));
     assert_text(&post.response().finish().message(), 1);
+}
+
+const LARGE_RESULTS: usize = 80;
+const LARGE_RESULT_BYTES: usize = 15_000_000;
+/// Istio and Envoy Gateway give a proxy 1 GiB.
+const MOST_MIB: usize = 900;
+
+/// The config as shipped. The tool `large` has a result that is written out only once.
+fn with_large_results() -> Gateway {
+    let text = "x".repeat(LARGE_RESULT_BYTES);
+    let result =
+        format!(r#""content":[{{"type":"text","text":"{text}"}}],"resultType":"complete""#);
+    let reply = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{{result}}}}}"#);
+    let ordinary = server().handler();
+    Gateway::dedicated(EnvoyConfig::new(), move |call| match call.params()["name"].as_str() {
+        Some("large") => call.with_header("content-type", "application/json").reply(200, &reply),
+        _ => ordinary(call),
+    })
+}
+
+#[track_caller]
+fn assert_fits_a_default_pod(gateway: &Gateway) {
+    let peak = gateway.envoy.peak_mib();
+    println!("Envoy peaked at {peak} MiB");
+    assert!(peak < MOST_MIB, "Envoy peaked at {peak} MiB");
+}
+
+#[test]
+fn an_http2_client_that_opens_no_window_neither_fills_envoy_nor_keeps_others_out() {
+    let gateway = with_large_results();
+    let [greedy, other] = ["greedy", "other"].map(|name| caller(&gateway, name).session(LATEST));
+    let call = tool_call("large", 0, 0);
+    let mut unread = UnreadReply::over_http2(&greedy, &call, 0);
+    for _ in 1..LARGE_RESULTS {
+        unread.post_another(&call);
+        assert_serves(&other, 1);
+    }
+    assert_text(&other.post(call).send().message(), LARGE_RESULT_BYTES);
+    assert_fits_a_default_pod(&gateway);
+}
+
+/// Envoy cannot single out an HTTP/1.1 reply, so it refuses everyone until it has closed those.
+#[test]
+fn http1_clients_that_do_not_read_cannot_fill_envoy_and_are_soon_disconnected() {
+    let gateway = with_large_results();
+    let [greedy, other] = ["greedy", "other"].map(|name| caller(&gateway, name).session(LATEST));
+    let ask = || greedy.post(tool_call("large", 0, 0));
+    let _unread: Vec<_> = (0..LARGE_RESULTS).map(|_| ask().open()).collect();
+    assert_fits_a_default_pod(&gateway);
+    let small_call = || other.post(tool_call("text", 0, 1)).send();
+    wait_until("another caller to be served", || small_call().status == 200);
 }

@@ -6,36 +6,48 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::{Client, DEADLINE};
 
-/// A reply whose head has come. Its socket is not read again. Dropping it disconnects.
+/// A connection whose replies have begun. Its socket is not read again. Dropping it disconnects.
 pub struct UnreadReply {
+    /// That of the first reply.
     pub status: u16,
-    _body: h2::RecvStream,
-    _sender: h2::client::SendRequest<Bytes>,
+    bodies: Vec<h2::RecvStream>,
+    client: Client,
+    sender: h2::client::SendRequest<Bytes>,
     /// It owns the connection, which runs only while the runtime is blocked on.
-    _runtime: Runtime,
+    runtime: Runtime,
 }
 
 impl UnreadReply {
     /// Posts `message`, and lets the server send `window` bytes of the reply.
     pub fn over_http2(client: &Client, message: &Value, window: u32) -> Self {
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
-        let exchange = async {
+        let sender = runtime.block_on(async {
             let socket = tokio::net::TcpStream::connect(("127.0.0.1", client.port)).await.unwrap();
-            let (sender, connection) = h2::client::Builder::new()
-                .initial_window_size(window)
-                .initial_connection_window_size(window)
-                .handshake::<_, Bytes>(socket)
-                .await?;
+            let mut builder = h2::client::Builder::new();
+            builder.initial_window_size(window).initial_connection_window_size(window);
+            let (sender, connection) = builder.handshake(socket).await.unwrap();
             tokio::spawn(connection);
-            let mut sender = sender.ready().await?;
-            let (response, mut body) = sender.send_request(post_head(client), false)?;
+            sender
+        });
+        let client = client.clone();
+        let mut unread = Self { status: 0, bodies: Vec::new(), client, sender, runtime };
+        unread.status = unread.post_another(message).expect("a response");
+        unread
+    }
+
+    /// Posts on the same connection, and gives the reply's status. `None` if the stream is reset.
+    pub fn post_another(&mut self, message: &Value) -> Option<u16> {
+        let exchange = async {
+            let mut sender = self.sender.clone().ready().await?;
+            let (response, mut body) = sender.send_request(post_head(&self.client), false)?;
             body.send_data(message.to_string().into(), true)?;
-            Ok::<_, h2::Error>((sender, response.await?))
+            response.await
         };
-        let outcome = runtime.block_on(async { tokio::time::timeout(DEADLINE, exchange).await });
-        let (sender, response) = outcome.expect("a response in time").unwrap();
+        let in_time = async { tokio::time::timeout(DEADLINE, exchange).await };
+        let response = self.runtime.block_on(in_time).expect("a response in time").ok()?;
         let status = response.status().as_u16();
-        Self { status, _body: response.into_body(), _sender: sender, _runtime: runtime }
+        self.bodies.push(response.into_body());
+        Some(status)
     }
 }
 

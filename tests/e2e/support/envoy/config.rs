@@ -80,8 +80,21 @@ impl EnvoyConfig {
         }
     }
 
-    /// A file of the repository, as it is.
+    /// A file of the repository, but with the whole admin interface on the port of its metrics.
+    /// Tests then need no worker to read stats, and can change the log level.
     pub fn from_file(path: &str) -> Self {
+        Self::as_shipped(path).edit(|bootstrap| {
+            let address = json!({"address": "127.0.0.1", "port_value": ADMIN_PORT});
+            bootstrap["admin"]["address"] = json!({"socket_address": address});
+            for (kind, name) in [("listeners", "metrics"), ("clusters", "admin")] {
+                let resources = bootstrap["static_resources"][kind].as_array_mut().unwrap();
+                resources.retain(|resource| resource["name"] != name);
+            }
+        })
+    }
+
+    /// A file of the repository, as it is.
+    pub fn as_shipped(path: &str) -> Self {
         let text = std::fs::read_to_string(repository_root().join(path)).unwrap();
         let bootstrap = read_yaml(&text);
         Self {
@@ -242,7 +255,8 @@ impl EnvoyConfig {
             // Connections that are open together then land on different workers.
             listener["connection_balance_config"] = json!({"exact_balance": {}});
         }
-        bootstrap.to_string()
+        let own_socket = format!("@mcp_bridge_admin_{}", ports[&ADMIN_PORT]);
+        bootstrap.to_string().replace(&format!("@mcp_bridge_admin_{ADMIN_PORT}"), &own_socket)
     }
 
     fn at(&mut self, pointer: &str) -> &mut Value {

@@ -87,6 +87,13 @@ impl Envoy {
         self.process.lock().unwrap().pid()
     }
 
+    /// The most memory that the process has had resident, in MiB.
+    pub fn peak_mib(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim().trim_end_matches(" kB").parse::<usize>().unwrap() / 1024
+    }
+
     /// Envoy's own log: warnings, and the module's lines from `info` up.
     pub fn log(&self) -> String {
         self.process.lock().unwrap().read("stderr")

@@ -9,13 +9,15 @@ Edit = Callable[[str], str]
 # Places in envoy.yaml. A part reaches from its first marker to just ahead of its second.
 HOSTS = ("            - name: mcp\n", "          http_filters:\n")
 ROUTES = ("              - name: mcp_server\n", "          http_filters:\n")
-LUA_SCRIPT = ("                  -- A Wasm filter", "          - name: mcp_bridge\n")
+LUA_SCRIPT = ("                      -- A Wasm filter", "          - name: mcp_bridge\n")
 AUTHORIZATION = "          # Authorization goes here, where it sees the Mcp-* headers that the bridge derives.\n"
 BRIDGE = ("          - name: mcp_bridge\n", AUTHORIZATION)
 FLAG = ("                # The bridge derives headers", "                configuration:\n")
 BUFFER_LIMIT = ("    # A request that waits", "    filter_chains:\n")
 CLUSTER = ("  - name: mcp_server\n    type:", "  - name: admin\n")
 ENDPOINT = ("        - endpoint:\n", "  - name: admin\n")
+LUA_MATCHER = ("              # Calls skip the script", "              extension_config:\n")
+OVERLOAD_MANAGER = ("overload_manager:\n  refresh", "\n# A Wasm filter's stats")
 SETTINGS = "                    {}\n"
 
 
@@ -62,7 +64,7 @@ def replace_part(markers: tuple[str, str], new: str) -> Edit:
 
 
 def with_lua_helper(reference: str, script: str) -> str:
-    return replace_part(LUA_SCRIPT, block(18, script))(reference)
+    return replace_part(LUA_SCRIPT, block(22, script))(reference)
 
 
 def clusters(**ports: list[int]) -> Edit:

@@ -12,12 +12,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from configs import VARIANTS, with_lua_helper
+from configs import LUA_MATCHER, OVERLOAD_MANAGER, VARIANTS, block, part, with_lua_helper
 from manifests import MANIFESTS, Manifest
 from values_schema import values_schema
 
 # Helm reads no file outside the chart.
 COPIED = ["get-body.lua", "monitoring/alerts.yaml", "monitoring/prometheus.yaml"]
+EXCERPTS = {"lua-matcher.yaml": LUA_MATCHER, "overload-manager.yaml": OVERLOAD_MANAGER}
 IMAGE = {"image": {"repository": "registry.example.com/mcp-bridge"}}
 ORIGIN = "Rendered from envoy/chart by `make chart`.\n"
 
@@ -42,6 +43,8 @@ def generate(folder: Path) -> None:
     (chart / "values.schema.json").write_text(values_schema((folder / "config.schema.json").read_text()))
     for path in COPIED:
         shutil.copy(folder / path, chart / "files")
+    for name, markers in EXCERPTS.items():
+        (chart / "files" / name).write_text(block(0, part(reference, markers)))
     for manifest in MANIFESTS:
         (folder / manifest.path).write_text(render(chart, manifest))
 

@@ -3,6 +3,7 @@
 mod admin;
 mod control_planes;
 mod image;
+mod lua_helper;
 mod manifests;
 mod pairing;
 mod safeguards;

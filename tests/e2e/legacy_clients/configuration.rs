@@ -1,7 +1,7 @@
 //! Loading the filter: defaults, refused settings, and the flag that single mode needs.
 
 use serde_json::json;
-use support::{Envoy, EnvoyConfig, Gateway, Mode, ModernServer, repository_root, rpc};
+use support::{Envoy, EnvoyConfig, Gateway, Mode, ModernServer, rpc};
 
 use crate::fixtures::LATEST;
 
@@ -51,17 +51,4 @@ fn without_the_flag_a_request_gets_an_error_that_names_it() {
         405,
         "other paths still reach the server"
     );
-}
-
-#[test]
-fn the_reference_configurations_hold_the_lua_helper_unchanged() {
-    let helper = std::fs::read_to_string(repository_root().join("envoy/get-body.lua")).unwrap();
-    for mode in [Mode::Single, Mode::Paired] {
-        EnvoyConfig::in_mode(mode).edit_filters(|filters| {
-            assert_eq!(
-                filters[0]["typed_config"]["default_source_code"]["inline_string"], helper,
-                "{mode:?}"
-            );
-        });
-    }
 }

@@ -61,8 +61,13 @@ pluginConfig:
 {{- define "mcp-bridge.istio.luaFilter" -}}
 name: mcp_bridge_get_body
 typed_config:
-  "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
-  default_source_code:
-    inline_string: |
-      {{- include "mcp-bridge.lua" . | nindent 6 }}
+  "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+  {{- .Files.Get "files/lua-matcher.yaml" | trim | nindent 2 }}
+  extension_config:
+    name: lua
+    typed_config:
+      "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+      default_source_code:
+        inline_string: |
+          {{- include "mcp-bridge.lua" . | nindent 10 }}
 {{- end }}

@@ -78,8 +78,8 @@ test-e2e: build build-trap setup ## Run the end-to-end tests in every mode; narr
 test-shared-vm: build build-trap setup ## Run the end-to-end tests that paired mode with one VM could change
 	$(shared_vm_e2e)
 
-test-command: build setup ## Run the tests of the mcp-bridge command alone; narrow them with FILTER
-	cargo test --locked --package mcp-bridge-cli -- $(FILTER)
+test-command: build setup ## Run all tests of the mcp-bridge command, the slow ones too; narrow them with FILTER
+	cargo test --locked --package mcp-bridge-cli -- --include-ignored $(FILTER)
 
 test-clients: build setup $(FASTMCP_PEERS) $(APPLICATIONS) $(CHROMIUM_INSTALL) ## Run real clients and a browser against real servers, and check the tables in docs/clients.md
 	cargo test --locked --package mcp-bridge-e2e --test client_table -- --test-threads=1

@@ -7,6 +7,20 @@ use super::{extension, part};
 use crate::token;
 use crate::upstream::{Trust, Upstream};
 
+const CURVES: [&str; 4] = ["X25519", "P-256", "P-384", "P-521"];
+const SIGNATURES: [&str; 10] = [
+    "ecdsa_secp256r1_sha256",
+    "ecdsa_secp384r1_sha384",
+    "ecdsa_secp521r1_sha512",
+    "ed25519",
+    "rsa_pss_rsae_sha256",
+    "rsa_pss_rsae_sha384",
+    "rsa_pss_rsae_sha512",
+    "rsa_pkcs1_sha256",
+    "rsa_pkcs1_sha384",
+    "rsa_pkcs1_sha512",
+];
+
 pub fn adapt(cluster: &mut Value, upstream: &Upstream) -> Result<()> {
     *part(cluster, "/load_assignment/endpoints/0/lb_endpoints/0/endpoint/address")? =
         json!({"socket_address": {"address": upstream.host, "port_value": upstream.port}});
@@ -33,8 +47,12 @@ fn tls(upstream: &Upstream, trust: &Trust) -> Value {
     let mut context = json!({
         "@type": extension("transport_sockets.tls.v3.UpstreamTlsContext"),
         "common_tls_context": {
-            // As a client, Envoy stops at TLS 1.2 by default.
-            "tls_params": {"tls_maximum_protocol_version": "TLSv1_3"},
+            // As a client, Envoy by default stops at TLS 1.2, and offers neither P-384 nor Ed25519.
+            "tls_params": {
+                "tls_maximum_protocol_version": "TLSv1_3",
+                "ecdh_curves": CURVES,
+                "signature_algorithms": SIGNATURES,
+            },
             "validation_context": {
                 "trusted_ca": {"filename": trust.file.to_string_lossy()},
                 "match_typed_subject_alt_names": [

@@ -16,11 +16,15 @@ const SHIPPED: &str = include_str!("../../../envoy/envoy-paired.yaml");
 
 pub fn build(upstream: &Upstream, options: &GatewayOptions, settings: &Value) -> Result<Value> {
     let mut config: Value = serde_norway::from_str(SHIPPED)?;
-    // The others serve the shipped admin socket, whose place ADMIN takes.
-    for resources in ["/static_resources/listeners", "/static_resources/clusters"] {
-        part(&mut config, resources)?.as_array_mut().context("not a list")?.truncate(1);
+    let metrics = part(&mut config, "/static_resources/listeners/1")?;
+    metrics["address"] = address(options.admin);
+    metrics["enable_reuse_port"] = json!(false);
+    let socket = json!(format!("@mcp_bridge_admin_{}", options.admin.port()));
+    let endpoint =
+        "/static_resources/clusters/1/load_assignment/endpoints/0/lb_endpoints/0/endpoint";
+    for owner in ["/admin", endpoint] {
+        *part(&mut config, &format!("{owner}/address/pipe/path"))? = socket.clone();
     }
-    *part(&mut config, "/admin/address")? = address(options.admin);
     listener::adapt(
         part(&mut config, "/static_resources/listeners/0")?,
         upstream,

@@ -59,7 +59,7 @@ const WATCHDOG: &str = "trap '' INT TERM; read -r _; kill -9 -$0";
 
 pub struct Gateway {
     pub port: u16,
-    admin_port: u16,
+    pub admin_port: u16,
     process: Child,
     watchdog: Child,
     log: NamedTempFile,
@@ -118,8 +118,12 @@ impl Gateway {
         fs::read_to_string(format!("/proc/{}/cmdline", self.process.id())).unwrap()
     }
 
-    pub fn admin(&self, method: &str, path: &str) -> String {
-        let response = Request::new(self.admin_port, method, path).body("").send();
+    pub fn envoy_pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn admin(&self, path: &str) -> String {
+        let response = Request::new(self.admin_port, "GET", path).send();
         assert_eq!(response.status, 200, "{response:?}");
         response.text()
     }

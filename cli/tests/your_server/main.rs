@@ -4,6 +4,7 @@ mod check;
 mod command;
 mod failures;
 mod make;
+mod neighbours;
 mod options;
 mod run;
 mod servers;

@@ -7,6 +7,7 @@ use support::sdk::{Client, ConnectOptions, Release, Server, ServerKind, report_o
 use support::{ModernServer, Upstream, free_port, rpc};
 
 use crate::command::{Gateway, assert_has, failure_of, file_with, mcp_bridge};
+use crate::neighbours::assert_admin_port_only_reads;
 use crate::servers::url_of;
 
 const ORIGIN: &str = "https://app.example.com";
@@ -15,6 +16,7 @@ const ORIGIN: &str = "https://app.example.com";
 fn by_default_no_web_page_and_no_other_path_reaches_the_server() {
     let upstream = Upstream::start(ModernServer::new().handler());
     let gateway = Gateway::start(&mut mcp_bridge("run", &url_of(&upstream, "/api/v1")));
+    assert_admin_port_only_reads(&gateway);
     upstream.take_requests();
     let (client, initialize) = (gateway.client(), rpc::initialize("2025-11-25", json!({})));
 

@@ -96,6 +96,14 @@ fn envoy_verifies_the_issuer_and_the_name() {
 }
 
 #[test]
+fn envoy_reaches_a_server_that_needs_p384_and_ed25519() {
+    let (upstream, ca) = (Upstream::start(ModernServer::new().handler()), Ca::new("Private CA"));
+    let tls = TlsPort::start_with_rare_algorithms(&ca, upstream.port());
+    let mut command = mcp_bridge("run", &format!("https://localhost:{}/mcp", tls.port));
+    Gateway::start(command.env("UPSTREAM_CA", ca.file())).client().session("2025-11-25");
+}
+
+#[test]
 fn a_dual_era_server_that_keeps_sessions_serves_legacy_clients_itself() {
     let server = Server::start(ServerKind::RecordingPy(Era::Dual));
     let gateway = Gateway::start(&mut mcp_bridge("run", &server.url()));

@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::{NamedGroup, ServerConfig};
 use tempfile::NamedTempFile;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
@@ -44,7 +45,23 @@ pub struct TlsPort {
 
 impl TlsPort {
     pub fn start(ca: &Ca, certificate: CertificateParams, plain_port: u16) -> Self {
-        let acceptor = acceptor(ca, &certificate);
+        let server = server_config(ca, &certificate, KeyPair::generate().unwrap(), provider());
+        Self::start_with(server, plain_port)
+    }
+
+    /// Its key is Ed25519, and its only curve is P-384.
+    pub fn start_with_rare_algorithms(ca: &Ca, plain_port: u16) -> Self {
+        let key = KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap();
+        let mut provider = provider();
+        provider.kx_groups.retain(|group| group.name() == NamedGroup::secp384r1);
+        Self::start_with(
+            server_config(ca, &certificate_for("localhost"), key, provider),
+            plain_port,
+        )
+    }
+
+    fn start_with(server: ServerConfig, plain_port: u16) -> Self {
+        let acceptor = TlsAcceptor::from(Arc::new(server));
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();
         socket.set_nonblocking(true).unwrap();
         let this = Self { port: socket.local_addr().unwrap().port(), server_names: Arc::default() };
@@ -74,16 +91,22 @@ impl TlsPort {
     }
 }
 
-fn acceptor(ca: &Ca, certificate: &CertificateParams) -> TlsAcceptor {
-    let key = KeyPair::generate().unwrap();
+#[expect(deprecated, reason = "it is the provider that the command builds")]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+fn server_config(
+    ca: &Ca,
+    certificate: &CertificateParams,
+    key: KeyPair,
+    provider: CryptoProvider,
+) -> ServerConfig {
     let chain = vec![certificate.signed_by(&key, &ca.issuer).unwrap().into()];
-    #[expect(deprecated, reason = "it is the provider that the command builds")]
-    let provider = rustls::crypto::ring::default_provider();
-    let config = ServerConfig::builder_with_provider(Arc::new(provider))
+    ServerConfig::builder_with_provider(Arc::new(provider))
         .with_protocol_versions(&[&rustls::version::TLS13])
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())
-        .unwrap();
-    Arc::new(config).into()
+        .unwrap()
 }

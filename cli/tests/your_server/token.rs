@@ -21,7 +21,6 @@ fn it_reaches_the_server_on_every_request_and_shows_nowhere_else() {
     let upstream = Upstream::start(ModernServer::new().on("tools/call", answer).handler());
     let url = url_of(&upstream, "/api/v1");
     let gateway = Gateway::start(mcp_bridge("run", &url).env("UPSTREAM_TOKEN", TOKEN));
-    gateway.admin("POST", "/logging?level=trace");
 
     let client = gateway.client().with_header("authorization", "Bearer own");
     client.session("2025-11-25").call_tool("any", json!({})).result();
@@ -35,8 +34,7 @@ fn it_reaches_the_server_on_every_request_and_shows_nowhere_else() {
     let places = [
         ("the arguments", gateway.arguments()),
         ("the log", gateway.log()),
-        ("config_dump", gateway.admin("GET", "/config_dump")),
-        ("server_info", gateway.admin("GET", "/server_info")),
+        ("the stats", gateway.admin("/stats")),
         ("the config", output_of(mcp_bridge("config", &url).env("UPSTREAM_TOKEN", TOKEN))),
         ("the report", output_of(mcp_bridge("check", &url).env("UPSTREAM_TOKEN", TOKEN))),
         ("the help", output_of(mcp_bridge("run", "--help").env("UPSTREAM_TOKEN", TOKEN))),

@@ -23,7 +23,7 @@ pub struct Config {
 }
 
 /// One server's settings, with the shared defaults filled in.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Server {
     pub name: Rc<str>,
     host: Option<String>,
@@ -52,11 +52,7 @@ pub struct Endpoint {
 
 impl Callout {
     pub fn added_headers(&self) -> Headers {
-        let mut headers = Headers::default();
-        for (name, value) in self.headers.iter().flatten() {
-            headers.add(name, value);
-        }
-        headers
+        self.headers.clone().into_iter().flatten().collect()
     }
 }
 

@@ -19,11 +19,11 @@ const CREDENTIAL_HEADERS: [&str; 6] = [
     "x-forwarded-client-cert",
 ];
 
-/// Tables are created at load, so their size is bounded more tightly than other limits.
 /// Stands for the path in an error that concerns no single key.
 const WHOLE_FILE: &str = "the JSON text";
 
-const MAX_TABLE_ENTRIES: usize = 1 << 20;
+/// Tables are created at load, so their size is bounded more tightly than other limits.
+pub(super) const MAX_TABLE_ENTRIES: usize = 1 << 20;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{path}: {problem}")]
@@ -96,102 +96,115 @@ pub struct Principal {
     pub jwt_payload: Option<String>,
 }
 
-/// Declares a struct with the settings that stand both at the top level and in a server's entry.
-/// `serde(flatten)` would lose the path of an error, and the refusal of unknown keys.
-macro_rules! with_settings {
-    ($(#[$attribute:meta])* struct $name:ident { $($own:tt)* }) => {
-        $(#[$attribute])*
-        #[derive(Default, Deserialize)]
-        #[cfg_attr(test, derive(schemars::JsonSchema))]
-        #[serde(deny_unknown_fields)]
-        struct $name {
-            $($own)*
-            #[serde(default, deserialize_with = "choice")]
-            upstream_era: Option<UpstreamEra>,
-            #[serde(default, deserialize_with = "choice")]
-            translate: Option<Translate>,
-            /// The `clientInfo` names of clients that probe but cannot fall back to `initialize`.
-            modern_only_clients: Option<Vec<String>>,
-            callout: Option<Callout>,
-            /// Further origins that may use the replies which the bridge makes itself.
-            allowed_origins: Option<Vec<String>>,
-            principal: Option<Principal>,
-            /// The headers that tell one caller from another.
-            credential_headers: Option<Vec<String>>,
-            /// Give requests to a legacy server true `Mcp-Method` and `Mcp-Name` headers.
-            policy_headers: Option<bool>,
-            /// Carry elicitation, sampling and roots to legacy clients.
-            input_requests: Option<bool>,
-            /// Serve 2026-07-28 clients from a legacy server.
-            bridge_modern_clients: Option<bool>,
-            #[serde(default, deserialize_with = "choice")]
-            anonymous_sessions: Option<AnonymousSessions>,
-            /// Serve the HTTP+SSE transport of 2024-11-05 at this path.
-            sse_path: Option<String>,
-        }
+/// The top level, or one entry of `servers`. They are one struct because `serde(flatten)` would
+/// lose the path of an error, and the refusal of unknown keys.
+#[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(super) struct Settings {
+    #[serde(default, deserialize_with = "choice")]
+    role: Option<Role>,
+    /// The MCP endpoints: exact paths, or `*` and a suffix.
+    paths: Option<Vec<String>>,
+    /// Publish client, revision, method and tool for access logs.
+    filter_state: Option<bool>,
+    limits: Option<Limits>,
+    servers: Option<Vec<Settings>>,
 
-        impl $name {
-            /// These settings over `shared`.
-            fn settle(self, shared: &Server) -> Server {
-                let (callout, inherited) = (self.callout.unwrap_or_default(), shared.callout.clone());
-                let credential_headers = self.credential_headers.as_ref().unwrap_or(&shared.credential_headers);
-                let mut principal = self.principal.or_else(|| shared.principal.clone());
-                principal.iter_mut().flat_map(|own| &mut own.header).for_each(|name| name.make_ascii_lowercase());
-                Server {
-                    name: Rc::clone(&shared.name),
-                    host: None,
-                    path: None,
-                    route: None,
-                    upstream_era: self.upstream_era.unwrap_or(shared.upstream_era),
-                    translate: self.translate.unwrap_or(shared.translate),
-                    modern_only_clients: self.modern_only_clients.unwrap_or_else(|| shared.modern_only_clients.clone()),
-                    callout: Callout {
-                        headers: callout.headers.map(lower_case_names).or(inherited.headers),
-                        cluster: callout.cluster.or(inherited.cluster),
-                        authority: callout.authority.or(inherited.authority),
-                        path: callout.path.or(inherited.path),
-                    },
-                    allowed_origins: self.allowed_origins.unwrap_or_else(|| shared.allowed_origins.clone()),
-                    principal,
-                    credential_headers: credential_headers.iter().map(|name| name.to_ascii_lowercase()).collect(),
-                    policy_headers: self.policy_headers.unwrap_or(shared.policy_headers),
-                    input_requests: self.input_requests.unwrap_or(shared.input_requests),
-                    bridge_modern_clients: self.bridge_modern_clients.unwrap_or(shared.bridge_modern_clients),
-                    anonymous_sessions: self.anonymous_sessions.or(shared.anonymous_sessions),
-                    sse_path: self.sse_path,
-                }
-            }
-        }
-    };
+    /// The `server` label of the stats.
+    name: Option<String>,
+    host: Option<String>,
+    path: Option<String>,
+    route: Option<String>,
+
+    #[serde(default, deserialize_with = "choice")]
+    upstream_era: Option<UpstreamEra>,
+    #[serde(default, deserialize_with = "choice")]
+    translate: Option<Translate>,
+    /// The `clientInfo` names of clients that probe but cannot fall back to `initialize`.
+    modern_only_clients: Option<Vec<String>>,
+    callout: Option<Callout>,
+    /// Further origins that may use the replies which the bridge makes itself.
+    allowed_origins: Option<Vec<String>>,
+    principal: Option<Principal>,
+    /// The headers that tell one caller from another.
+    credential_headers: Option<Vec<String>>,
+    /// Give requests to a legacy server true `Mcp-Method` and `Mcp-Name` headers.
+    policy_headers: Option<bool>,
+    /// Carry elicitation, sampling and roots to legacy clients.
+    input_requests: Option<bool>,
+    /// Serve 2026-07-28 clients from a legacy server.
+    bridge_modern_clients: Option<bool>,
+    #[serde(default, deserialize_with = "choice")]
+    anonymous_sessions: Option<AnonymousSessions>,
+    /// Serve the HTTP+SSE transport of 2024-11-05 at this path.
+    sse_path: Option<String>,
 }
 
-with_settings! {
-    /// The configuration of the mcp-bridge filter.
-    struct File {
-        #[serde(default, deserialize_with = "choice")]
-        role: Option<Role>,
-        /// The MCP endpoints: exact paths, or `*` and a suffix.
-        paths: Option<Vec<String>>,
-        /// Publish client, revision, method and tool for access logs.
-        filter_state: Option<bool>,
-        limits: Option<Limits>,
-        servers: Option<Vec<Entry>>,
+impl Settings {
+    /// The keys that only the top level may have, and whether each is set.
+    pub(super) fn top_level_keys(&self) -> [(&'static str, bool); 5] {
+        [
+            ("role", self.role.is_some()),
+            ("paths", self.paths.is_some()),
+            ("filter_state", self.filter_state.is_some()),
+            ("limits", self.limits.is_some()),
+            ("servers", self.servers.is_some()),
+        ]
     }
-}
 
-with_settings! {
-    /// One server. It needs at least one of `host`, `path` and `route`.
-    struct Entry {
-        /// The `server` label of the stats.
-        name: String,
-        host: Option<String>,
-        path: Option<String>,
-        route: Option<String>,
+    /// The keys that only an entry may have, and whether each is set.
+    pub(super) fn entry_keys(&self) -> [(&'static str, bool); 4] {
+        [
+            ("name", self.name.is_some()),
+            ("host", self.host.is_some()),
+            ("path", self.path.is_some()),
+            ("route", self.route.is_some()),
+        ]
+    }
+
+    /// A server with these settings, and with those of `shared` where it has none.
+    fn over(self, shared: &Server) -> Server {
+        let shared = shared.clone();
+        let callout = self.callout.unwrap_or_default();
+        let mut server = Server {
+            name: self.name.map_or(shared.name, Rc::from),
+            host: self.host,
+            path: self.path,
+            route: self.route,
+            upstream_era: self.upstream_era.unwrap_or(shared.upstream_era),
+            translate: self.translate.unwrap_or(shared.translate),
+            modern_only_clients: self.modern_only_clients.unwrap_or(shared.modern_only_clients),
+            callout: Callout {
+                headers: callout.headers.map(lower_case_names).or(shared.callout.headers),
+                cluster: callout.cluster.or(shared.callout.cluster),
+                authority: callout.authority.or(shared.callout.authority),
+                path: callout.path.or(shared.callout.path),
+            },
+            allowed_origins: self.allowed_origins.unwrap_or(shared.allowed_origins),
+            principal: self.principal.or(shared.principal),
+            credential_headers: self.credential_headers.unwrap_or(shared.credential_headers),
+            policy_headers: self.policy_headers.unwrap_or(shared.policy_headers),
+            input_requests: self.input_requests.unwrap_or(shared.input_requests),
+            bridge_modern_clients: self
+                .bridge_modern_clients
+                .unwrap_or(shared.bridge_modern_clients),
+            anonymous_sessions: self.anonymous_sessions.or(shared.anonymous_sessions),
+            sse_path: self.sse_path,
+        };
+        let principal_header = server.principal.as_mut().and_then(|own| own.header.as_mut());
+        for name in server.credential_headers.iter_mut().chain(principal_header) {
+            name.make_ascii_lowercase();
+        }
+        server
     }
 }
 
 pub(super) fn parse(text: &[u8]) -> Result<Config, ConfigError> {
     let mut file = read(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text))?;
+    for (key, is_set) in file.entry_keys() {
+        require(!is_set, &[key], "belongs in an entry of servers")?;
+    }
     let (role, filter_state) = (file.role.unwrap_or_default(), file.filter_state.unwrap_or(true));
     let (limits, entries) =
         (file.limits.take().unwrap_or_default(), file.servers.take().unwrap_or_default());
@@ -208,14 +221,16 @@ pub(super) fn parse(text: &[u8]) -> Result<Config, ConfigError> {
     ] {
         require(entries <= MAX_TABLE_ENTRIES, &["limits.", key], "must be at most 1048576")?;
     }
-    let shared = file.settle(&built_in());
+    let shared = file.over(&built_in());
     check_settings(&shared, "")?;
     let mut servers: Vec<Rc<Server>> = Vec::new();
-    for (index, mut entry) in entries.into_iter().enumerate() {
-        let (name, host, path, route) =
-            (entry.name.as_str().into(), entry.host.take(), entry.path.take(), entry.route.take());
-        let server = Server { name, host, path, route, ..entry.settle(&shared) };
+    for (index, entry) in entries.into_iter().enumerate() {
         let at = format!("servers[{index}].");
+        for (key, is_set) in entry.top_level_keys() {
+            require(!is_set, &[&at, key], "belongs at the top level")?;
+        }
+        require(entry.name.is_some(), &[at.trim_end_matches('.')], "needs a name")?;
+        let server = entry.over(&shared);
         let is_new = *server.name != *DEFAULT_SERVER
             && servers.iter().all(|other| other.name != server.name);
         require(is_new, &[&at, "name"], "is taken")?;
@@ -227,12 +242,12 @@ pub(super) fn parse(text: &[u8]) -> Result<Config, ConfigError> {
     Ok(Config { role, filter_state, limits, paths, servers })
 }
 
-fn read(text: &[u8]) -> Result<File, ConfigError> {
+fn read(text: &[u8]) -> Result<Settings, ConfigError> {
     if text.trim_ascii().is_empty() {
-        return Ok(File::default());
+        return Ok(Settings::default());
     }
     let mut json = serde_json::Deserializer::from_slice(text);
-    let file: Option<File> = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+    let file: Option<Settings> = serde_path_to_error::deserialize(&mut json).map_err(|error| {
         let is_about_key = error.inner().is_data() && error.path().iter().next().is_some();
         let path = if is_about_key { error.path().to_string() } else { WHOLE_FILE.to_owned() };
         ConfigError { path, problem: error.inner().to_string() }
@@ -363,15 +378,4 @@ fn require(holds: bool, path: &[&str], problem: &str) -> Result<(), ConfigError>
     } else {
         Err(ConfigError { path: path.concat(), problem: problem.to_owned() })
     }
-}
-
-#[cfg(test)]
-pub(super) fn schema() -> schemars::Schema {
-    let mut schema = schemars::schema_for!(File);
-    schema.insert("title".to_owned(), "mcp-bridge configuration".into());
-    for table in ["max_sessions", "max_upstream_sessions"] {
-        let maximum = format!("/$defs/Limits/properties/{table}/maximum");
-        *schema.pointer_mut(&maximum).unwrap() = MAX_TABLE_ENTRIES.into();
-    }
-    schema
 }

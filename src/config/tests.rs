@@ -1,10 +1,37 @@
+use serde_json::{Value, json};
+
+use super::file::{MAX_TABLE_ENTRIES, Settings};
 use super::*;
 
 const SCHEMA_PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/envoy/config.schema.json");
 const MANUAL: &str = include_str!("../../docs/configuration.md");
 
-fn schema() -> serde_json::Value {
-    file::schema().to_value()
+/// The schema of [`Settings`], split into the top level and an entry.
+fn schema() -> Value {
+    let mut schema = schemars::schema_for!(Settings).to_value();
+    let properties_except = |keys: &[(&str, bool)]| {
+        let mut properties = schema["properties"].as_object().unwrap().clone();
+        properties.retain(|name, _| keys.iter().all(|(key, _)| key != name));
+        properties
+    };
+    let top_level = properties_except(&Settings::default().entry_keys());
+    let mut entry = properties_except(&Settings::default().top_level_keys());
+    entry["name"]["type"] = "string".into();
+    schema["title"] = "mcp-bridge configuration".into();
+    schema["description"] = "The configuration of the mcp-bridge filter.".into();
+    schema["properties"] = top_level.into();
+    schema["properties"]["servers"]["items"] = json!({"$ref": "#/$defs/Entry"});
+    schema["$defs"]["Entry"] = json!({
+        "description": "One server. It needs at least one of `host`, `path` and `route`.",
+        "type": "object",
+        "properties": entry,
+        "additionalProperties": false,
+        "required": ["name"],
+    });
+    for table in ["max_sessions", "max_upstream_sessions"] {
+        schema["$defs"]["Limits"]["properties"][table]["maximum"] = MAX_TABLE_ENTRIES.into();
+    }
+    schema
 }
 
 fn parse(text: &str) -> Config {
@@ -97,7 +124,10 @@ fn a_mistake_is_refused_with_its_path() {
         (r#"{"credential_headers":["a b"]}"#, "credential_headers[0]"),
         (r#"{"principal":{}}"#, "principal"),
         (r#"{"sse_path":"sse"}"#, "sse_path"),
+        (r#"{"host":"h"}"#, "host"),
         (r#"{"servers":[{"name":"a"}]}"#, "servers[0]"),
+        (r#"{"servers":[{"host":"h"}]}"#, "servers[0]"),
+        (r#"{"servers":[{"name":"a","host":"h","limits":{}}]}"#, "servers[0].limits"),
         (r#"{"servers":[{"name":"a.b","host":"h"}]}"#, "servers[0].name"),
         (r#"{"servers":[{"name":"a","host":"h"},{"name":"a","host":"i"}]}"#, "servers[1].name"),
         (r#"{"servers":[{"name":"a","host":"https://h"}]}"#, "servers[0].host"),

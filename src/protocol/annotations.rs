@@ -1,6 +1,6 @@
 //! `x-mcp-header`: the arguments of a tool that are mirrored into headers.
 
-use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
@@ -15,7 +15,7 @@ const MAX_ANNOTATIONS: usize = 64;
 
 /// Each annotation keeps its own copy of its path, so paths are bounded to bound the memory.
 const MAX_PATH_DEPTH: usize = 16;
-pub const MAX_PATH_BYTES: usize = 256;
+const MAX_PATH_BYTES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Annotation {
@@ -85,93 +85,68 @@ pub fn may_hold_any(json: Json<'_>) -> bool {
 }
 
 pub fn of_input_schema(input_schema: Json<'_>) -> Annotations {
-    Ok(survey(input_schema, Some(Vec::new()))?.unwrap_or_default())
-}
-
-/// Fails where [`of_input_schema`] would, but does not collect the annotations.
-pub fn validate(input_schema: Json<'_>) -> Result<(), InvalidAnnotation> {
-    survey(input_schema, None).map(drop)
-}
-
-fn survey(
-    input_schema: Json<'_>,
-    kept: Option<Vec<Annotation>>,
-) -> Result<Option<Vec<Annotation>>, InvalidAnnotation> {
-    let mut survey = Survey { path: Vec::new(), names: Vec::new(), kept };
+    let mut survey = Survey::default();
     if may_hold_any(input_schema) {
         survey.visit(input_schema, true)?;
     }
-    Ok(survey.kept)
+    Ok(survey.found)
 }
 
+#[derive(Default)]
 struct Survey<'a> {
     /// The properties that lead to the schema that is being visited.
     path: Vec<Text<'a>>,
-    /// The names found so far. A checksum that ignores letter case makes them quick to compare.
-    names: Vec<(u32, Cow<'a, str>)>,
-    kept: Option<Vec<Annotation>>,
+    found: Vec<Annotation>,
 }
 
 impl<'a> Survey<'a> {
     /// A schema is reachable if only `properties` keywords lead to it from the root.
     fn visit(&mut self, schema: Json<'a>, is_reachable: bool) -> Result<(), InvalidAnnotation> {
-        let mut argument_type = None;
+        // A schema may repeat the keyword, and its list of types may be long.
+        let argument_type = LazyCell::new(|| schema.get("type").and_then(ArgumentType::of));
         for keyword in schema.members() {
             if keyword.key == KEYWORD {
                 if !is_reachable || self.path.is_empty() {
                     return Err(InvalidAnnotation::Unreachable);
                 }
-                argument_type = Some(self.add(schema, keyword.value, argument_type)?);
+                self.add(keyword.value, *argument_type)?;
                 continue;
             }
-            let mut verdict = Ok(());
-            schema::subschemas(&keyword, &mut |name, subschema| match name {
-                _ if verdict.is_err() => {}
-                Some(name) if is_reachable && keyword.key == "properties" => {
-                    self.path.push(name);
-                    verdict = self.visit(subschema, true);
-                    self.path.pop();
+            for (name, subschema) in schema::subschemas(&keyword) {
+                match name {
+                    Some(name) if is_reachable && keyword.key == "properties" => {
+                        self.path.push(name);
+                        self.visit(subschema, true)?;
+                        self.path.pop();
+                    }
+                    _ => self.visit(subschema, false)?,
                 }
-                _ => verdict = self.visit(subschema, false),
-            });
-            verdict?;
+            }
         }
         Ok(())
     }
 
-    /// A schema may repeat the keyword. Its type and path are read only the first time, when
-    /// `known_type` is `None`.
     fn add(
         &mut self,
-        schema: Json<'a>,
-        value: Json<'a>,
-        known_type: Option<ArgumentType>,
-    ) -> Result<ArgumentType, InvalidAnnotation> {
-        let name = value.as_str().filter(|name| http::is_token(name));
-        let name = name.ok_or(InvalidAnnotation::NotAToken)?;
-        let mix = |sum: u32, byte: u8| sum.wrapping_mul(131).wrapping_add(u32::from(byte | 0x20));
-        let checksum = name.bytes().take(64).fold(0, mix);
-        let path = || self.path.iter().map(|name| name.to_cow());
-        let argument_type = known_type.or_else(|| ArgumentType::of(schema.get("type")?));
+        name: Json<'a>,
+        argument_type: Option<ArgumentType>,
+    ) -> Result<(), InvalidAnnotation> {
+        let name = name.as_str().filter(|name| http::is_token(name));
+        let name = name.ok_or(InvalidAnnotation::NotAToken)?.to_ascii_lowercase();
         let argument_type = argument_type.ok_or(InvalidAnnotation::NotPrimitive)?;
-        if self.names.iter().any(|other| other.0 == checksum && other.1.eq_ignore_ascii_case(&name))
-        {
+        if self.found.iter().any(|other| other.name == name) {
             return Err(InvalidAnnotation::Repeated);
         }
-        if self.names.len() == MAX_ANNOTATIONS {
+        if self.found.len() == MAX_ANNOTATIONS {
             return Err(InvalidAnnotation::TooMany);
         }
-        if known_type.is_none()
-            && (self.path.len() > MAX_PATH_DEPTH
-                || path().map(|name| name.len()).sum::<usize>() > MAX_PATH_BYTES)
+        let path: Vec<String> = self.path.iter().map(|name| name.into_owned()).collect();
+        if path.len() > MAX_PATH_DEPTH
+            || path.iter().map(String::len).sum::<usize>() > MAX_PATH_BYTES
         {
             return Err(InvalidAnnotation::TooLong);
         }
-        if let Some(kept) = &mut self.kept {
-            let path = path().map(Cow::into_owned).collect();
-            kept.push(Annotation { name: name.to_ascii_lowercase(), path, argument_type });
-        }
-        self.names.push((checksum, name));
-        Ok(argument_type)
+        self.found.push(Annotation { name, path, argument_type });
+        Ok(())
     }
 }

@@ -1,9 +1,8 @@
 //! HTTP headers, and the few rules of HTTP that the transport depends on.
 
 use std::borrow::Cow;
-use std::ops::Range;
-use std::slice;
 
+use http::header::{Entry, HeaderMap, HeaderName};
 use mediatype::{MediaType, MediaTypeList, Name, Value, names};
 
 pub const METHOD: &str = ":method";
@@ -28,34 +27,13 @@ pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
 pub const JSON_OR_EVENT_STREAM: &str = "application/json, text/event-stream";
 
-/// Names are in lower case. Values are bytes: they need not be UTF-8.
-#[derive(Clone, Debug, Default)]
+/// Names are in lower case. Values are any bytes, because Envoy may pass on what `http` refuses.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Headers {
-    text: Vec<u8>,
-    fields: Vec<Field>,
-    /// The [`name_bit`] of each name. Most searches are for a header that is not there.
-    name_bits: u64,
+    map: HeaderMap<Vec<u8>>,
+    /// What the map does not take: pseudo-headers, names that are no tokens, and any past its size.
+    others: Vec<(String, Vec<u8>)>,
 }
-
-/// Where one header's name and value stand in a text.
-#[derive(Clone, Debug)]
-pub struct Field {
-    pub name: Range<usize>,
-    pub value: Range<usize>,
-}
-
-/// One of 64 bits. Names with different bits are different.
-fn name_bit(name: &[u8]) -> u64 {
-    1 << ((name.len() + 5 * usize::from(name.last().copied().unwrap_or_default())) % 64)
-}
-
-impl PartialEq for Headers {
-    fn eq(&self, other: &Self) -> bool {
-        self.iter().eq(other.iter())
-    }
-}
-
-impl Eq for Headers {}
 
 /// Sets a header or, with no value, removes it.
 pub type HeaderEdit = (Cow<'static, str>, Option<Cow<'static, str>>);
@@ -68,62 +46,42 @@ pub fn unset(name: impl Into<Cow<'static, str>>) -> HeaderEdit {
     (name.into(), None)
 }
 
-impl Headers {
-    /// Headers that are read where they stand. A name that is not UTF-8 is mended.
-    pub fn in_place(mut text: Vec<u8>, mut fields: Vec<Field>) -> Self {
-        let mut name_bits = 0;
-        for field in &mut fields {
-            let name = text.get(field.name.clone()).unwrap_or_default();
-            if !name.is_ascii() {
-                let mended = String::from_utf8_lossy(name).into_owned();
-                field.name = text.len()..text.len() + mended.len();
-                text.extend_from_slice(mended.as_bytes());
-            }
-            name_bits |= name_bit(text.get(field.name.clone()).unwrap_or_default());
+impl<N: AsRef<str>, V: Into<Vec<u8>>> FromIterator<(N, V)> for Headers {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let pairs = pairs.into_iter();
+        let map = HeaderMap::try_with_capacity(pairs.size_hint().0).unwrap_or_default();
+        let mut headers = Self { map, others: Vec::new() };
+        for (name, value) in pairs {
+            headers.append(name.as_ref(), value.into());
         }
-        Self { text, fields, name_bits }
+        headers
     }
+}
 
+impl Headers {
+    /// The size of the names and values.
     pub fn bytes(&self) -> usize {
-        self.text.len()
+        self.iter().map(|(name, value)| name.len() + value.len()).sum()
     }
 
-    fn part(&self, range: &Range<usize>) -> &[u8] {
-        self.text.get(range.clone()).unwrap_or_default()
-    }
-
-    fn name_of(&self, field: &Field) -> &str {
-        str::from_utf8(self.part(&field.name)).unwrap_or_default()
-    }
-
+    /// The values of one name keep their order, and different names need not.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.fields.iter().map(|field| (self.name_of(field), self.part(&field.value)))
+        let mapped = self.map.iter().map(|(name, value)| (name.as_str(), value.as_slice()));
+        mapped.chain(self.others.iter().map(|(name, value)| (name.as_str(), value.as_slice())))
     }
 
     pub fn names_starting_with(&self, prefix: &str) -> impl Iterator<Item = &str> {
-        let has_prefix =
-            move |field: &&Field| self.part(&field.name).starts_with(prefix.as_bytes());
-        self.fields.iter().filter(has_prefix).map(|field| self.name_of(field))
+        self.iter().map(|(name, _)| name).filter(move |name| name.starts_with(prefix))
     }
 
     pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        let may_be_there = self.name_bits & name_bit(name.as_bytes()) != 0;
-        let mut rest = if may_be_there { self.fields.iter() } else { [].iter() };
-        std::iter::from_fn(move || self.next_named(&mut rest, name))
-    }
-
-    /// A request is searched dozens of times, and one copy of this loop stays in the CPU's cache.
-    #[inline(never)]
-    fn next_named(&self, rest: &mut slice::Iter<'_, Field>, name: &str) -> Option<&[u8]> {
-        let is_named = |field: &&Field| {
-            field.name.len() == name.len()
-                && memchr::arch::all::is_equal(self.part(&field.name), name.as_bytes())
-        };
-        rest.find(is_named).map(|field| self.part(&field.value))
+        let others = self.others.iter().filter(move |(own, _)| own == name).map(|(_, value)| value);
+        self.map.get_all(name).into_iter().chain(others).map(Vec::as_slice)
     }
 
     pub fn get(&self, name: &str) -> Option<&[u8]> {
-        self.all(name).next()
+        let other = || self.others.iter().find(|(own, _)| own == name).map(|(_, value)| value);
+        self.map.get(name).or_else(other).map(Vec::as_slice)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -136,41 +94,43 @@ impl Headers {
     }
 
     pub fn add(&mut self, name: &str, value: impl AsRef<[u8]>) {
-        let mut append = |bytes: &[u8]| {
-            self.text.extend_from_slice(bytes);
-            self.text.len() - bytes.len()..self.text.len()
-        };
-        let field = Field { name: append(name.as_bytes()), value: append(value.as_ref()) };
-        self.fields.push(field);
-        self.name_bits |= name_bit(name.as_bytes());
+        self.append(name, value.as_ref().to_vec());
+    }
+
+    fn append(&mut self, name: &str, value: Vec<u8>) {
+        let entry = HeaderName::from_bytes(name.as_bytes()).map(|name| self.map.try_entry(name));
+        match entry {
+            Ok(Ok(Entry::Vacant(entry))) => _ = entry.try_insert(value),
+            Ok(Ok(Entry::Occupied(mut entry))) => entry.append(value),
+            _ => self.others.push((name.to_owned(), value)),
+        }
     }
 
     pub fn with(self, name: &str, value: impl AsRef<[u8]>) -> Self {
-        let mut headers = self.filtered(|own| own != name);
+        let mut headers = self.without(name);
         headers.add(name, value);
         headers
     }
 
-    pub fn filtered(&self, keep: impl Fn(&str) -> bool) -> Self {
-        let mut kept = Self::default();
-        kept.add_from(self, &keep);
-        kept
+    fn without(mut self, name: &str) -> Self {
+        self.map.remove(name);
+        self.others.retain(|(own, _)| own != name);
+        self
     }
 
-    fn add_from(&mut self, other: &Self, keep: &dyn Fn(&str) -> bool) {
-        other.iter().filter(|(name, _)| keep(name)).for_each(|(name, value)| self.add(name, value));
+    pub fn filtered(&self, keep: impl Fn(&str) -> bool) -> Self {
+        self.iter().filter(|(name, _)| keep(name)).collect()
     }
 
     /// Adds the headers of `other` whose names are not here yet.
-    pub fn or(mut self, other: &Self) -> Self {
-        self.add_from(&other.filtered(|name| !self.has(name)), &|_| true);
-        self
+    pub fn or(self, other: &Self) -> Self {
+        self.iter().chain(other.iter().filter(|(name, _)| !self.has(name))).collect()
     }
 
     pub fn edited(self, edits: &[HeaderEdit]) -> Self {
         edits.iter().fold(self, |headers, (name, value)| match value {
             Some(value) => headers.with(name, value.as_bytes()),
-            None => headers.filtered(|own| own != name),
+            None => headers.without(name),
         })
     }
 
@@ -217,7 +177,7 @@ impl Headers {
     /// The parameters are not read, so a malformed one does not hide the type.
     pub fn has_media_type(&self, media_type: &str) -> bool {
         let Some(value) = self.get(CONTENT_TYPE) else { return false };
-        let essence = memchr::memchr(b';', value).and_then(|end| value.get(..end)).unwrap_or(value);
+        let essence = value.split(|&byte| byte == b';').next().unwrap_or_default();
         essence.trim_ascii().eq_ignore_ascii_case(media_type.as_bytes())
     }
 
@@ -247,10 +207,7 @@ impl Headers {
                 || CHARSETS.iter().any(|known| known.eq_ignore_ascii_case(&value.unquoted_str()))
         };
         let text = self.text(CONTENT_TYPE).unwrap_or_default();
-        text == JSON
-            || MediaType::parse(&text)
-                .ok()
-                .is_none_or(|parsed| parsed.params.iter().all(is_ascii_based))
+        MediaType::parse(&text).ok().is_none_or(|parsed| parsed.params.iter().all(is_ascii_based))
     }
 
     /// Only a client that names the type is sent a stream, since plain HTTP tools send `*/*`.

@@ -137,14 +137,12 @@ pub fn id_key(id: &str) -> Cow<'_, str> {
 }
 
 fn message(id: Option<&str>, members: &[(&str, &str)]) -> String {
-    let id = id.map(|id| ("id", id));
-    let members = [("jsonrpc", "\"2.0\"")].into_iter().chain(id).chain(members.iter().copied());
-    let bytes: usize = members.clone().map(|(key, raw)| key.len() + raw.len() + 4).sum();
-    let mut message = Pieces::with_capacity(bytes + 1);
-    for (key, raw) in members {
+    let mut message = Pieces::default();
+    message.member("jsonrpc", "\"2.0\"");
+    for (key, raw) in id.map(|id| ("id", id)).iter().chain(members) {
         message.member(key, raw);
     }
-    message.into_object()
+    message.object()
 }
 
 /// Here and below, ids, parameters and results are serialised JSON.

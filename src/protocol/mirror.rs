@@ -79,7 +79,7 @@ impl<'a> Mirror<'a> {
         }
         let name =
             request.method.name_parameter().map(|key| request.text_param(key)).transpose()?;
-        let mut mirror = Self(Vec::with_capacity(2));
+        let mut mirror = Self(Vec::new());
         mirror.push(METHOD.into(), Some(method), None)?;
         // A method of an extension may have a name that the bridge cannot find.
         if request.method != Method::Other {

@@ -9,35 +9,17 @@ const DATA_KEYWORDS: [&str; 5] = ["const", "default", "dependentRequired", "enum
 const NAMED_SCHEMAS: [&str; 6] =
     ["properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies"];
 
-/// Visits each schema directly under `keyword`, with its name where it has one, but may
-/// skip those with no keywords. An unknown keyword counts as holding schemas, because a `$ref` may
-/// point into it.
-#[inline(always)]
-pub fn subschemas<'a>(keyword: &Member<'a>, visit: &mut dyn FnMut(Option<Text<'a>>, Json<'a>)) {
-    // Shorter values are too small to hold an object with a member.
-    if keyword.value.raw().len() >= r#"{"":0}"#.len() {
-        visit_objects(keyword, visit);
-    }
-}
-
-fn visit_objects<'a>(keyword: &Member<'a>, visit: &mut dyn FnMut(Option<Text<'a>>, Json<'a>)) {
+/// Each schema object directly under `keyword`, with its name where it has one. An unknown keyword
+/// counts as holding schemas, because a `$ref` may point into it.
+pub fn subschemas<'a>(keyword: &Member<'a>) -> impl Iterator<Item = (Option<Text<'a>>, Json<'a>)> {
     let Member { key, value, .. } = *keyword;
-    if !(value.is_object() || value.is_array()) || key.is_in(&DATA_KEYWORDS) {
-        return;
-    }
-    if key.is_in(&NAMED_SCHEMAS) {
-        for member in value.members() {
-            if member.value.is_object() {
-                visit(Some(member.key), member.value);
-            }
-        }
-    } else if value.is_object() {
-        visit(None, value);
+    let holds_schemas = (value.is_object() || value.is_array()) && !key.is_in(&DATA_KEYWORDS);
+    let schemas: Box<dyn Iterator<Item = _>> = if !holds_schemas {
+        Box::new(std::iter::empty())
+    } else if key.is_in(&NAMED_SCHEMAS) {
+        Box::new(value.members().map(|member| (Some(member.key), member.value)))
     } else {
-        for item in value.items() {
-            if item.is_object() {
-                visit(None, item);
-            }
-        }
-    }
+        Box::new(value.items().chain([value]).map(|item| (None, item)))
+    };
+    schemas.filter(|(_, schema)| schema.is_object())
 }

@@ -144,7 +144,7 @@ enum ArgumentType {
 
 /// The arguments' types follow the facts as an extension, unless all of them are `Any`.
 pub fn encode_tool_facts(facts: &tools::ToolFacts) -> Vec<u8> {
-    let tools::ToolFacts { annotations, wraps_output } = facts;
+    let tools::ToolFacts { annotations, wraps_output, .. } = facts;
     let (mut stored, mut types) = (Vec::new(), Vec::new());
     for annotations::Annotation { name, path, argument_type } in annotations.iter().flatten() {
         stored.push(Annotation { name: name.into(), path: path.into() });
@@ -173,5 +173,5 @@ pub fn decode_tool_facts(bytes: &[u8]) -> Option<tools::ToolFacts> {
         Ok(stored) => Ok(stored.into_iter().map(convert).collect()),
         Err(StoredInvalidAnnotation(invalid)) => Err(invalid),
     };
-    Some(tools::ToolFacts { annotations, wraps_output: facts.wraps_output })
+    Some(tools::ToolFacts { annotations, wraps_output: facts.wraps_output, is_read_only: false })
 }

@@ -1,48 +1,44 @@
 //! Content blocks, in a form that the client's revision can parse.
 
-use crate::protocol::json::{self, Json, Splice};
+use crate::protocol::json::{self, Json, Pieces, Splice};
 use crate::protocol::revision::{Feature, Revision};
 
 /// Content of one text block.
 pub fn text_blocks(text: &str) -> String {
-    let mut blocks = String::with_capacity(text.len() + 64);
-    blocks.push('[');
-    open_text_block(&mut blocks, text);
-    blocks + "}]"
+    ["[", &text_members(text).object(), "]"].concat()
 }
 
-fn open_text_block(output: &mut String, text: &str) {
-    output.push_str(r#"{"type":"text","text":"#);
-    json::push_quoted(output, text);
+fn text_members(text: &str) -> Pieces {
+    let mut members = Pieces::default();
+    members.member("type", "\"text\"").member("text", &json::quote(text));
+    members
 }
 
 pub fn convert_block<'a>(splice: &mut Splice<'a>, block: Json<'a>, revision: Revision) {
-    const KINDS: [&str; 5] = ["text", "image", "resource", "audio", "resource_link"];
-    let Some(kind) = block.get("type") else { return };
-    let open: fn(&mut String, Json<'_>) =
-        match kind.position_in(&KINDS).and_then(|position| KINDS.get(position)) {
-            Some(&"audio") if !revision.supports(Feature::Audio) => open_audio_as_resource,
-            Some(&"resource_link") if !revision.supports(Feature::ResourceLinks) => {
-                |output, link| open_text_block(output, &link_as_text(link))
-            }
-            None if kind.as_str().is_some() => |output, block| open_text_block(output, block.raw()),
-            _ => return,
-        };
-    let mut converted = String::with_capacity(block.raw().len() + 96);
-    open(&mut converted, block);
-    block.each_named(&["annotations", "_meta"], &mut |_, member| {
-        converted.extend([",", member.raw()]);
-    });
-    splice.replace(block, converted + "}");
+    let mut converted = match block.get("type").and_then(Json::as_str).as_deref() {
+        Some("audio") if !revision.supports(Feature::Audio) => audio_as_resource(block),
+        Some("resource_link") if !revision.supports(Feature::ResourceLinks) => {
+            text_members(&link_as_text(block))
+        }
+        None | Some("text" | "image" | "resource" | "audio" | "resource_link") => return,
+        Some(_) => text_members(block.raw()),
+    };
+    for member in block.members().filter(|member| member.key.is_in(&["annotations", "_meta"])) {
+        converted.push(member.raw());
+    }
+    splice.replace(block, converted.object());
 }
 
-fn open_audio_as_resource(output: &mut String, audio: Json<'_>) {
-    let [media_type, data] = audio.pick(["mimeType", "data"]);
-    output.push_str(r#"{"type":"resource","resource":{"uri":"mcp-bridge://audio""#);
-    if let Some(media_type) = media_type {
-        output.extend([r#","mimeType":"#, media_type.raw()]);
+fn audio_as_resource(audio: Json<'_>) -> Pieces {
+    let mut resource = Pieces::default();
+    resource.member("uri", "\"mcp-bridge://audio\"");
+    if let Some(media_type) = audio.get("mimeType") {
+        resource.member("mimeType", media_type.raw());
     }
-    output.extend([r#","blob":"#, data.map_or("\"\"", Json::raw), "}"]);
+    resource.member("blob", audio.get("data").map_or("\"\"", Json::raw));
+    let mut members = Pieces::default();
+    members.member("type", "\"resource\"").member("resource", &resource.object());
+    members
 }
 
 fn link_as_text(link: Json<'_>) -> String {

@@ -83,10 +83,7 @@ impl Inputs {
             for (option, _) in options.iter().filter(|(_, is_declared)| *is_declared) {
                 declared.member(option, "{}");
             }
-            match declared.as_str() {
-                "" => capabilities.member(capability, "{}"),
-                _ => capabilities.member(capability, &declared.object()),
-            };
+            capabilities.member(capability, &declared.object());
         };
         if self.roots {
             add("roots", &[]);
@@ -135,7 +132,7 @@ impl Declaration {
 
     /// The capabilities as a JSON object. `with_inputs` includes roots, sampling and elicitation.
     pub fn capabilities(&self, with_inputs: bool) -> String {
-        let mut capabilities = Pieces::with_capacity(self.capabilities.len() + INPUTS_BYTES);
+        let mut capabilities = Pieces::default();
         capabilities.push(&self.capabilities);
         if with_inputs {
             self.inputs.add_to(&mut capabilities);
@@ -143,9 +140,6 @@ impl Declaration {
         capabilities.object()
     }
 }
-
-/// Room for all of the [`Inputs`] as members.
-const INPUTS_BYTES: usize = 96;
 
 /// The bytes that the names and braces of both [`GROUPS`] take.
 const GROUP_BYTES: usize = 36;

@@ -10,9 +10,6 @@ use crate::protocol::method::Method;
 use crate::protocol::mirror;
 use crate::protocol::revision::Revision;
 
-/// Room for the envelope's usual keys and its revision.
-const KEYS_BYTES: usize = 144;
-
 #[derive(Clone, Debug)]
 pub struct Envelope {
     /// The server's revision.
@@ -36,8 +33,7 @@ impl Envelope {
         log_level: Option<LogLevel>,
     ) -> Self {
         let capabilities = client.capabilities(with_inputs);
-        let mut members =
-            Pieces::with_capacity(KEYS_BYTES + client.client_info.len() + capabilities.len());
+        let mut members = Pieces::default();
         members.member(meta::PROTOCOL_VERSION, &["\"", revision.as_str(), "\""].concat());
         if !client.client_info.is_empty() {
             members.member(meta::CLIENT_INFO, &client.client_info);
@@ -124,7 +120,7 @@ impl Envelope {
     ) -> Result<String, RpcError> {
         let mut splice = self.splice(request, &meta::RETRY_FIELDS, members.as_str())?;
         if let Some(old) = request.id {
-            splice.replace(old, id.to_owned());
+            splice.replace(old, id);
         }
         Ok(splice.finish())
     }
@@ -133,15 +129,14 @@ impl Envelope {
     pub fn wrap_as(&self, request: &Request<'_>, method: Method, mut params: Pieces) -> String {
         let mut meta = Pieces::default();
         if let Some(own) = request.param(META) {
-            meta = Pieces::with_capacity(own.raw().len() + self.members.as_str().len());
             meta.push_members_except(own, &meta::MODERN_KEYS);
         }
-        meta.push(self.members.as_str());
-        // The client's `_meta` may be large, so it goes in last and is copied only once more.
-        const CLOSERS: &str = "}}}";
-        let params = params.member(META, "{}").object();
-        let frame = jsonrpc::request(request.id.map(Json::raw), method, &params);
-        [frame.strip_suffix(CLOSERS).unwrap_or_default(), meta.as_str(), CLOSERS].concat()
+        params.member(META, &meta.push(self.members.as_str()).object());
+        // The client's `_meta` may be large, so each copy goes before the next is made.
+        drop(meta);
+        let object = params.object();
+        drop(params);
+        jsonrpc::request(request.id.map(Json::raw), method, &object)
     }
 
     fn splice<'a>(

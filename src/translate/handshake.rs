@@ -3,7 +3,7 @@
 use super::declaration::Declaration;
 use super::envelope;
 use crate::protocol::error::{INVALID_PARAMS, RpcError, UNSUPPORTED_VERSION, excerpt};
-use crate::protocol::json::{self, Json, Pieces, Splice};
+use crate::protocol::json::{self, Json, Member, Pieces, Splice};
 use crate::protocol::jsonrpc::{self, Request, Response};
 use crate::protocol::listen::Offers;
 use crate::protocol::meta::{self, META};
@@ -59,19 +59,10 @@ impl<'a> Discovery<'a> {
             _ => Self::Incompatible(versions),
         }
     }
-
-    /// The newest modern revision that both the server and the bridge speak.
-    pub fn revision(self) -> Option<Revision> {
-        let Self::Modern(result) = self else { return None };
-        known_revisions(result.get(SUPPORTED_VERSIONS)?).filter(|known| known.is_modern()).max()
-    }
 }
 
 fn known_revisions(versions: Json<'_>) -> impl Iterator<Item = Revision> {
-    let mut buffer = [0; 16 + json::DECODING_ROOM];
-    versions.items().filter_map(move |version| {
-        Revision::parse(str::from_utf8(version.as_text()?.bytes(&mut buffer)).ok()?)
-    })
+    versions.items().filter_map(|version| Revision::parse(&version.as_str()?))
 }
 
 pub fn no_common_version(server_versions: Json<'_>, client: Revision) -> RpcError {
@@ -91,9 +82,8 @@ pub fn offers(result: Json<'_>) -> Offers {
 
 /// Whether a result of `server/discover` says that the server serves legacy clients too.
 pub fn lists_legacy_revision(discovered: Json<'_>) -> bool {
-    let mut versions =
-        discovered.get(SUPPORTED_VERSIONS).into_iter().flat_map(Json::items).take(64);
-    versions.any(|each| each.as_str().is_some_and(|text| Revision::parse_legacy(&text).is_some()))
+    let versions = discovered.get(SUPPORTED_VERSIONS);
+    versions.is_some_and(|versions| known_revisions(versions).any(|known| !known.is_modern()))
 }
 
 pub fn has_capability(result: Json<'_>, name: &str) -> bool {
@@ -128,6 +118,7 @@ pub fn initialize_result(
     let replaced = [a, b, c, SUPPORTED_VERSIONS, CAPABILITIES, "protocolVersion", "serverInfo"];
     let mut splice = Splice::new(discovered);
     envelope::strip(&mut splice, discovered, &replaced, members.as_str());
+    // The capabilities may be large, and the splice has its own copy.
     drop(members);
     splice.finish()
 }
@@ -150,18 +141,15 @@ fn carried_capabilities(result: Json<'_>, left_out: &[&str], offers: Offers) -> 
         return "{}".to_owned();
     };
     let mut splice = Splice::new(capabilities);
-    let edited = ["tools", "prompts", "resources", "extensions"];
-    capabilities.each_named(&edited, &mut |position, capability| match edited
-        .get(position)
-        .and_then(|name| offers.unbacked_flags(name))
-    {
-        Some(flags) => splice.reshape(
-            capability.value,
-            |flag| !(flag.value.as_bool() == Some(true) && flag.key.is_in(flags)),
-            "",
-        ),
-        None => splice.remove(capability.value, &meta::UNCARRIED_EXTENSIONS),
-    });
+    for Member { key, value, .. } in capabilities.members() {
+        if key == "extensions" {
+            splice.remove(value, &meta::UNCARRIED_EXTENSIONS);
+        } else if let Some(flags) = offers.unbacked_flags(&key.to_cow()) {
+            let is_unbacked =
+                |flag: &Member<'_>| flag.value.as_bool() == Some(true) && flag.key.is_in(flags);
+            splice.retain_members(value, |_, flag| !is_unbacked(flag), "");
+        }
+    }
     splice.remove(capabilities, left_out);
     splice.finish()
 }

@@ -98,7 +98,7 @@ fn one_block_each(messages: Json<'_>, revision: Revision) -> Result<String, Stri
         true => &["text", "image", "audio"],
         false => &["text", "image"],
     };
-    let (mut converted, mut single) = (Pieces::default(), String::new());
+    let mut converted = Pieces::default();
     for message in messages.items() {
         let [Some(content), role] = message.pick(["content", "role"]) else { continue };
         let role = role.filter(|role| role.is_str("assistant")).map_or("\"user\"", Json::raw);
@@ -114,11 +114,11 @@ fn one_block_each(messages: Json<'_>, revision: Revision) -> Result<String, Stri
             if content.is_object() {
                 converted.push(message.raw());
             } else {
-                single.clear();
-                single.extend([r#"{"role":"#, role, r#","content":"#, block.raw(), "}"]);
-                converted.push(&single);
+                converted.push(
+                    &Pieces::default().member("role", role).member("content", block.raw()).object(),
+                );
             }
         }
     }
-    Ok(converted.into_array())
+    Ok(converted.array())
 }

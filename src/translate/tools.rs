@@ -3,7 +3,7 @@
 
 use super::content;
 use crate::protocol::annotations::{self, Annotation, Annotations};
-use crate::protocol::json::{self, Json, Splice};
+use crate::protocol::json::{self, Json, Member, Splice};
 use crate::protocol::revision::{Feature, Revision};
 use crate::protocol::schema;
 
@@ -14,11 +14,13 @@ const WRAPPED_ROOT: &str = "#/properties/result";
 pub struct ToolFacts {
     pub annotations: Annotations,
     pub wraps_output: bool,
+    /// The tool's `annotations.readOnlyHint`.
+    pub is_read_only: bool,
 }
 
 impl Default for ToolFacts {
     fn default() -> Self {
-        Self { annotations: Ok(Vec::new()), wraps_output: false }
+        Self { annotations: Ok(Vec::new()), wraps_output: false, is_read_only: false }
     }
 }
 
@@ -31,19 +33,24 @@ struct Definition<'a> {
     name: Option<Json<'a>>,
     input: Option<Json<'a>>,
     output: Option<Json<'a>>,
+    is_read_only: bool,
 }
 
 impl<'a> Definition<'a> {
     fn of(tool: Json<'a>) -> Self {
         let mut definition = Self::default();
-        tool.each_named(&["name", "inputSchema", "outputSchema"], &mut |position, member| {
-            match position {
-                0 => definition.name = Some(member.value),
-                1 => definition.input = Some(member.value),
-                _ if member.value.is_null() => {}
-                _ => definition.output = Some(member.value),
+        for Member { key, value, .. } in tool.members() {
+            if key == "name" {
+                definition.name = Some(value);
+            } else if key == "inputSchema" {
+                definition.input = Some(value);
+            } else if key == "outputSchema" && !value.is_null() {
+                definition.output = Some(value);
+            } else if key == "annotations" {
+                definition.is_read_only =
+                    value.get("readOnlyHint").and_then(Json::as_bool) == Some(true);
             }
-        });
+        }
         definition
     }
 
@@ -79,14 +86,12 @@ impl Listing {
     /// Says whether the tool's annotations are valid.
     fn add(&mut self, tool: Definition<'_>, wraps_output: bool) -> bool {
         let input = tool.input.filter(|_| self.may_have_annotations);
-        let (Some(name), 1..) = (tool.name, self.bytes_left) else {
-            return input.is_none_or(|input| annotations::validate(input).is_ok());
-        };
         let annotations = input.map_or(Ok(Vec::new()), annotations::of_input_schema);
         let is_valid = annotations.is_ok();
         let is_plain = !wraps_output && annotations.as_ref().is_ok_and(Vec::is_empty);
-        if (!is_plain || self.plain_tools_left > 0)
-            && let Some(name) = name.as_str()
+        if self.bytes_left > 0
+            && (!is_plain || self.plain_tools_left > 0)
+            && let Some(name) = tool.name.and_then(Json::as_str)
         {
             if is_plain {
                 self.plain_tools_left -= 1;
@@ -95,7 +100,8 @@ impl Listing {
                 let bytes = size_of::<(String, ToolFacts)>() + name.len() + paths;
                 self.bytes_left = self.bytes_left.saturating_sub(bytes);
             }
-            self.listed.push((name.into_owned(), ToolFacts { annotations, wraps_output }));
+            let facts = ToolFacts { annotations, wraps_output, is_read_only: tool.is_read_only };
+            self.listed.push((name.into_owned(), facts));
         }
         is_valid
     }
@@ -153,7 +159,6 @@ fn spell_out_booleans<'a>(splice: &mut Splice<'a>, schema: Json<'a>) {
     }
 }
 
-#[inline(always)]
 fn spell_out_boolean<'a>(splice: &mut Splice<'a>, schema: Json<'a>) {
     if let Some(accepts_all) = schema.as_bool() {
         splice.replace(schema, if accepts_all { "{}" } else { r#"{"not":{}}"# });
@@ -166,7 +171,7 @@ fn wrap_schema<'a>(splice: &mut Splice<'a>, schema: Json<'a>) {
     // `$schema` is allowed only at the root of a resource.
     if let Some(dialect) = schema.get("$schema") {
         let before = [r#"{"$schema":"#, dialect.raw(), ",", BEFORE.trim_start_matches('{')];
-        splice.wrap(schema, before.concat(), AFTER);
+        splice.wrap(schema, &before.concat(), AFTER);
         splice.remove(schema, &["$schema"]);
     } else {
         splice.wrap(schema, BEFORE, AFTER);
@@ -186,12 +191,14 @@ fn rebase_references<'a>(splice: &mut Splice<'a>, schema: Json<'a>) {
         match keyword.key.position_in(&["$recursiveRef", "$ref", "$dynamicRef"]) {
             // Draft 2019-09 allows it no target but the root.
             Some(0) => {
-                splice.replace_member(&keyword, [r#""$ref":""#, WRAPPED_ROOT, "\""].concat())
+                splice.replace_member(&keyword, &[r#""$ref":""#, WRAPPED_ROOT, "\""].concat())
             }
             Some(_) if keyword.value.is_string() => rebase_reference(splice, keyword.value),
-            _ => schema::subschemas(&keyword, &mut |_, subschema| {
-                rebase_references(splice, subschema)
-            }),
+            _ => {
+                for (_, subschema) in schema::subschemas(&keyword) {
+                    rebase_references(splice, subschema);
+                }
+            }
         }
     }
 }

@@ -218,7 +218,9 @@ fn tools(argument_type: ArgumentType) -> Vec<(String, ToolFacts)> {
     let invalid = [NotAToken, Repeated, NotPrimitive, Unreachable, TooMany].map(Err);
     (0..)
         .zip([Ok(vec![annotation])].into_iter().chain(invalid))
-        .map(|(n, annotations)| (format!("t{n}"), ToolFacts { annotations, wraps_output: n == 0 }))
+        .map(|(n, annotations)| {
+            (format!("t{n}"), ToolFacts { annotations, wraps_output: n == 0, is_read_only: false })
+        })
         .collect()
 }
 

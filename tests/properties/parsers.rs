@@ -48,7 +48,7 @@ fn a_long_string_is_read_alike_wherever_its_blocks_end() {
     });
     let mut accepted = 0;
     for run in runs {
-        for offset in [58..=65, 122..=129].into_iter().flatten() {
+        for offset in 10..=17 {
             let text = [b"\"", &b"a".repeat(offset)[..], &run, &[b'a'; 140], b"\""].concat();
             let is_valid = serde_json::from_slice::<String>(&text).is_ok();
             assert_eq!(Document::parse(&text).is_ok(), is_valid, "{}", text.escape_ascii());

@@ -246,7 +246,7 @@ fn facts(path_bytes: usize) -> ToolFacts {
         argument_type: ArgumentType::Integer,
     };
     let annotations = Ok((path_bytes > 0).then_some(annotation).into_iter().collect());
-    ToolFacts { annotations, wraps_output: false }
+    ToolFacts { annotations, ..ToolFacts::default() }
 }
 
 #[test]

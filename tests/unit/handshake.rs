@@ -58,18 +58,6 @@ fn the_answer_to_discover_tells_the_servers_era() {
 }
 
 #[test]
-fn the_revision_for_a_server_is_the_newest_modern_one_in_common() {
-    for (versions, expected) in [
-        (r#"["2027-01-01","2026-07-2\u0038",1,"2025-11-25"]"#, Some(V2026_07_28)),
-        (r#"["2025-11-25"]"#, None),
-        (r#"["2027-01-01"]"#, None),
-    ] {
-        let answer = response(&format!(r#""result":{{"supportedVersions":{versions}}}"#));
-        assert_eq!(Discovery::of(&answer).revision(), expected, "{versions}");
-    }
-}
-
-#[test]
 fn with_no_version_in_common_the_error_names_both_lists() {
     assert_eq!(
         handshake::no_common_version(json(r#"["2027-01-01"]"#), V2025_06_18).to_json(),

@@ -1,13 +1,13 @@
 //! Headers, and the rules of RFC 9110 that the transport leans on.
 
 use mcp_bridge::flows::Credentials;
-use mcp_bridge::protocol::http::{self, Field, Headers};
+use mcp_bridge::protocol::http::{self, Headers};
 use mcp_bridge::state;
 
 use crate::support::headers;
 
 #[test]
-fn headers_keep_their_order_and_their_repeats() {
+fn a_repeated_header_keeps_its_values_in_order() {
     let all = || headers(&[("a", "1"), ("b", "2"), ("a", "3")]);
     assert_eq!(all().all("a").collect::<Vec<_>>(), [b"1", b"3"]);
     assert_eq!(all().text("a").as_deref(), Some("1"));
@@ -18,6 +18,30 @@ fn headers_keep_their_order_and_their_repeats() {
     let edits = [http::unset("b"), http::set("a", "5"), http::set("c", "")];
     assert_eq!(all().edited(&edits), headers(&[("a", "5"), ("c", "")]));
     assert_eq!(Headers::default().with("a", *b"x\xff").text("a").as_deref(), Some("x\u{fffd}"));
+}
+
+#[test]
+fn any_name_and_any_value_survive() {
+    for byte in 0..=u8::MAX {
+        let name = format!("{}x", char::from(byte).to_ascii_lowercase());
+        let all = Headers::default().with(&name, [byte]).with("other", "1").filtered(|_| true);
+        assert_eq!(all.all(&name).collect::<Vec<_>>(), [[byte]], "{name:?}");
+        assert!(all.iter().any(|header| header == (&name, &[byte])), "{name:?}");
+        assert_eq!(all.edited(&[http::unset(name)]), headers(&[("other", "1")]));
+    }
+}
+
+/// The `http` crate's map holds 24,576 names.
+#[test]
+fn any_number_of_headers_survive() {
+    let mut all: Headers = (0..40_000).map(|number| (format!("h{number}"), "first")).collect();
+    for name in ["h0", "h39999"] {
+        all.add(name, "second");
+        assert_eq!(all.all(name).collect::<Vec<_>>(), [&b"first"[..], b"second"]);
+        all = all.with(name, "only");
+        assert_eq!(all.all(name).collect::<Vec<_>>(), [b"only"]);
+    }
+    assert_eq!(all.iter().count(), 40_000);
 }
 
 #[test]
@@ -108,10 +132,6 @@ fn a_content_type_that_does_not_parse_is_not_plain() {
 
 #[test]
 fn the_size_of_headers_is_that_of_their_names_and_values() {
-    let field = |name, value| Field { name, value };
-    let read =
-        Headers::in_place(b"a=1 \xff=2".to_vec(), vec![field(0..1, 2..3), field(4..5, 6..7)]);
-    assert_eq!(read, Headers::default().with("a", "1").with("\u{fffd}", "2"));
     assert_eq!(headers(&[("ab", "123"), ("c", "45")]).bytes(), 8);
 }
 

@@ -1,6 +1,6 @@
 //! Validating JSON (RFC 8259), and reading it in place.
 
-use mcp_bridge::protocol::json::{Document, Json, Pieces, Repeated, Splice, SyntaxError, quote};
+use mcp_bridge::protocol::json::{Document, Json, Pieces, Repeated, SyntaxError, quote};
 
 use crate::support::json;
 
@@ -54,7 +54,7 @@ fn nesting_stops_at_256() {
     assert_eq!(syntax_error(nested(257)), Some(SyntaxError::TooDeep));
 }
 
-/// Strings are scanned by the byte, the word and the block, so every offset is a case.
+/// Strings are scanned by the byte and by the block, so every offset is a case.
 #[test]
 fn a_special_byte_is_found_at_any_offset_of_a_string() {
     for (filler, after) in [("a", 0), (" ", 9), ("#", 140)] {
@@ -71,34 +71,29 @@ fn a_special_byte_is_found_at_any_offset_of_a_string() {
     }
 }
 
+/// The totals that the parser asks for, and whether it gets to the end within `limit`.
+fn index_requests(text: &str, limit: usize) -> (Vec<usize>, bool) {
+    let mut asked = Vec::new();
+    let parsed = Document::parse_within(text.as_bytes(), &mut |total| {
+        asked.push(total);
+        total <= limit
+    });
+    (asked, parsed.is_some())
+}
+
 #[test]
-fn only_containers_and_long_strings_are_indexed() {
-    let index_bytes = |item: &str| {
-        let list = format!("[{}]", [item; 100].join(","));
-        Document::parse(list.as_bytes()).unwrap().index_bytes()
-    };
-    let string = |bytes: usize| quote(&"a".repeat(bytes - 2));
-    assert_eq!(index_bytes(&string(127)), index_bytes("1"));
-    assert_eq!(index_bytes(&string(128)), index_bytes("{}"));
-    assert!(index_bytes("{}") >= 101 * 3 * size_of::<u32>());
+fn the_scalars_of_an_array_take_no_room_in_the_index() {
+    let list = format!("[{}]", [r#"1,"a",null"#; 1000].join(","));
+    assert_eq!(index_requests(&list, usize::MAX), index_requests("[]", usize::MAX));
 }
 
 #[test]
 fn the_index_grows_only_as_far_as_it_is_allowed() {
-    let list = format!("[{}]", ["[[1]]"; 1000].join(","));
-    let parse = |limit: usize| {
-        let mut asked = Vec::new();
-        let parsed = Document::parse_within(list.as_bytes(), &mut |total| {
-            asked.push(total);
-            total <= limit
-        });
-        (parsed.map(|document| document.unwrap().index_bytes()), asked)
-    };
-    let (held, totals) = parse(usize::MAX);
-    assert!(totals.len() > 1 && totals.is_sorted());
-    assert_eq!(held.as_ref(), totals.last());
+    let list = format!("[{}]", [r#"{"a":[1]}"#; 1000].join(","));
+    let (totals, is_parsed) = index_requests(&list, usize::MAX);
+    assert!(is_parsed && totals.len() > 1 && totals.is_sorted());
     for (granted, total) in totals.iter().enumerate() {
-        assert_eq!(parse(total - 1), (None, totals[..=granted].to_vec()));
+        assert_eq!(index_requests(&list, total - 1), (totals[..=granted].to_vec(), false));
     }
     let broken = Document::parse_within(b"[1,", &mut |_| true);
     assert_eq!(broken.unwrap().err(), Some(SyntaxError::Unexpected(3)));
@@ -160,48 +155,14 @@ fn a_deciding_key_may_stand_once_in_any_spelling() {
         let found = json(text).deciding(["id", "name"]);
         assert_eq!(found.map(|values| values.map(|value| value.map(Json::raw))), expected);
     }
-    assert_eq!(json(r#"{"é":1,"paramſ":2}"#).deciding(["params"]).unwrap_err().0, "params");
-}
-
-/// A wide object is read from a directory, and any other by a walk.
-#[test]
-fn a_wide_object_reads_and_splices_as_a_narrow_one() {
-    let keys = ["id", "params", "_meta"];
-    let members = [
-        r#""id":1"#,
-        r#""\u0069d":[2]"#,
-        r#""ID":3"#,
-        r#""params":{"id":4}"#,
-        r#""paramſ":5"#,
-        r#""_meta" : "6""#,
-        r#""\ud800":7"#,
-        r#""ids":8"#,
-    ];
-    let read = |object: Json<'static>, padding: &str| {
-        let raw = |values: [Option<Json<'static>>; 3]| values.map(|value| value.map(Json::raw));
-        let mut splice = Splice::new(object);
-        let is_emptied = splice.replace_members(object, &keys, r#""new":0"#);
-        let spliced = splice.finish().replace(padding, "");
-        (raw(object.pick(keys)), object.deciding(keys).map(raw), is_emptied, spliced)
-    };
-    let padding = "\t".repeat(600);
-    for choice in 0..512 {
-        let chosen = [choice & 7, choice >> 3 & 7, choice >> 6].map(|at| members[at]).join(",");
-        let (narrow, wide) =
-            (json(&format!("{{{chosen}}}")), json(&format!("{{{padding}{chosen}}}")));
-        assert_eq!(read(wide, &padding), read(narrow, &padding), "{chosen}");
-    }
 }
 
 #[test]
-fn many_wide_objects_are_read_in_any_order() {
-    let objects =
-        (0..20).map(|id| format!(r#"{{{}"id":{id},"own":{id}}}"#, " ".repeat(600 + id % 7)));
-    let list = json(&format!("[{}]", objects.collect::<Vec<_>>().join(",")));
-    for key in ["id", "own", "id"] {
-        for (id, object) in list.items().enumerate() {
-            assert_eq!(object.get(key).map(Json::raw), Some(&*id.to_string()));
-        }
+fn a_letter_that_unicode_folds_to_ascii_is_another_spelling() {
+    for key in ["taſkId", r"ta\u017fkId", "tas\u{212a}Id", r"tas\u212AId", r"TASK\u0049D"] {
+        let object = json(&format!(r#"{{"é":1,"\ud800":2,"{key}":3}}"#));
+        assert_eq!(object.deciding(["taskId"]).unwrap_err().0, "taskId", "{key}");
+        assert!(object.get("taskId").is_none(), "{key}");
     }
 }
 

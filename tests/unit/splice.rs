@@ -40,7 +40,7 @@ fn new_members_go_last_and_only_into_objects() {
         ("null", "null"),
     ] {
         let reshaped = edited(text, |splice, root| {
-            splice.reshape(root, |each| each.key != "old", r#""new":1"#)
+            splice.replace_members(root, &["old"], r#""new":1"#);
         });
         assert_eq!(reshaped, expected);
     }
@@ -85,7 +85,6 @@ fn a_splice_of_an_inner_value_yields_only_that_value() {
     assert_eq!(splice.finish(), r#"{"a":1,"b":2}"#);
 }
 
-/// Edits are kept in batches, and a long text is a batch of its own.
 #[test]
 fn thousands_of_edits_apply_by_position_whatever_their_order() {
     let text = |number: usize| match number % 1500 {

@@ -105,10 +105,14 @@ fn a_list_teaches_each_named_tools_headers_and_wrapping() {
     let header =
         Annotation { name: "r".into(), path: vec!["r".into()], argument_type: ArgumentType::Any };
     let expected = [
-        ("good", ToolFacts { annotations: Ok(vec![header]), wraps_output: false }),
+        ("good", ToolFacts { annotations: Ok(vec![header]), ..ToolFacts::default() }),
         (
             "bad",
-            ToolFacts { annotations: Err(InvalidAnnotation::NotPrimitive), wraps_output: true },
+            ToolFacts {
+                annotations: Err(InvalidAnnotation::NotPrimitive),
+                wraps_output: true,
+                is_read_only: false,
+            },
         ),
         ("object", ToolFacts::default()),
         ("null", ToolFacts::default()),
@@ -117,4 +121,18 @@ fn a_list_teaches_each_named_tools_headers_and_wrapping() {
     assert_eq!(tools::facts(result), expected);
     let sent = response(&format!(r#""id":1,"result":{}"#, result.raw()));
     assert_eq!(to_legacy::response_and_tools(&sent, LIST).1.unwrap(), expected);
+}
+
+#[test]
+fn a_tool_is_read_only_if_its_hint_is_true() {
+    for (annotations, expected) in [
+        (r#"{"title":"t","readOnlyHint" : true}"#, true),
+        (r#"{"readOnlyHint":false}"#, false),
+        (r#"{"readOnlyHint":"true"}"#, false),
+        (r#"{"idempotentHint":true}"#, false),
+        ("null", false),
+    ] {
+        let list = json(&format!(r#"{{"tools":[{{"annotations":{annotations},"name":"t"}}]}}"#));
+        assert_eq!(tools::facts(list)[0].1.is_read_only, expected, "{annotations}");
+    }
 }

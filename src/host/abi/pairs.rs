@@ -1,7 +1,7 @@
 //! The ABI's form of a header map: a count, the size of each name and value, and then their bytes
 //! with a zero after each.
 
-use crate::protocol::http::{Field, Headers};
+use crate::protocol::http::Headers;
 
 pub fn decode(pairs: Vec<u8>) -> Option<Headers> {
     let number = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes) as usize;
@@ -13,11 +13,12 @@ pub fn decode(pairs: Vec<u8>) -> Option<Headers> {
         at = text.end + 1;
         Some(text)
     };
-    let mut fields = Vec::with_capacity(number(count));
+    let mut headers = Vec::with_capacity(number(count));
     for [name_size, value_size] in sizes.as_chunks().0.as_chunks().0 {
-        fields.push(Field { name: next_text(name_size)?, value: next_text(value_size)? });
+        let name = String::from_utf8_lossy(pairs.get(next_text(name_size)?)?);
+        headers.push((name, pairs.get(next_text(value_size)?)?));
     }
-    Some(Headers::in_place(pairs, fields))
+    Some(headers.into_iter().collect())
 }
 
 pub fn encode(headers: &Headers) -> Vec<u8> {

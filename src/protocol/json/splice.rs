@@ -1,78 +1,85 @@
 //! Edits to a JSON value that leave every other byte as it was.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
-use super::edits::Edits;
+use super::members::Member;
 use super::value::Json;
-use super::walk::Member;
 
 /// Edits may be made in any order. One that lies inside a replaced or removed value is dropped.
 /// The members of one object may be removed or added to only once.
 pub struct Splice<'a> {
     root: Json<'a>,
-    edits: Edits<'a>,
+    edits: Vec<Edit>,
+    /// The new text of each edit, one after another.
+    texts: String,
+}
+
+/// Positions have 32 bits, because one message can need a million edits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Edit {
+    start: u32,
+    end: u32,
+    text_start: u32,
+    text_end: u32,
 }
 
 impl<'a> Splice<'a> {
     pub fn new(root: Json<'a>) -> Self {
-        Self { root, edits: Edits::default() }
+        Self { root, edits: Vec::new(), texts: String::new() }
     }
 
-    pub fn replace(&mut self, value: Json<'a>, text: impl Into<Cow<'a, str>>) {
-        if let text = text.into()
-            && text != value.raw()
-        {
-            self.edits.add(value.range(), text, false);
+    fn edit(&mut self, range: Range<usize>, text: &str) {
+        let text_start = self.texts.len() as u32;
+        self.texts.push_str(text);
+        let text_end = self.texts.len() as u32;
+        self.edits.push(Edit {
+            start: range.start as u32,
+            end: range.end as u32,
+            text_start,
+            text_end,
+        });
+    }
+
+    pub fn replace(&mut self, value: Json<'a>, text: impl AsRef<str>) {
+        if text.as_ref() != value.raw() {
+            self.edit(value.range(), text.as_ref());
         }
     }
 
     /// Replaces the key too.
-    pub fn replace_member(&mut self, member: &Member<'a>, text: impl Into<Cow<'a, str>>) {
-        self.edits.add(member.range(), text.into(), false);
+    pub fn replace_member(&mut self, member: &Member<'a>, text: &str) {
+        self.edit(member.range(), text);
     }
 
-    pub fn wrap(&mut self, value: Json<'a>, before: impl Into<Cow<'a, str>>, after: &'a str) {
-        let Range { start, end } = value.range();
-        self.edits.add(start..start, before.into(), false);
-        self.edits.add(end..end, after.into(), false);
+    pub fn wrap(&mut self, value: Json<'a>, before: &str, after: &str) {
+        self.edit(value.start..value.start, before);
+        self.edit(value.end..value.end, after);
     }
 
-    /// Removes the members that `keep` rejects and appends `members`. It walks the whole object,
-    /// which [`Self::replace_members`] need not.
-    pub fn reshape(
-        &mut self,
-        object: Json<'a>,
-        mut keep: impl FnMut(&Member<'a>) -> bool,
-        members: &str,
-    ) {
-        self.retain_members(object, |_, member| keep(member), members);
-    }
-
-    /// As [`Self::reshape`], and `keep` may edit inside the members.
+    /// Removes the members that `keep` rejects and appends `members`. `keep` may edit the others.
+    /// Returns true if the object had members and all of them were removed.
     pub fn retain_members(
         &mut self,
         object: Json<'a>,
         mut keep: impl FnMut(&mut Self, &Member<'a>) -> bool,
         members: &str,
-    ) {
-        let mut removal = Removal::new(object);
+    ) -> bool {
+        let mut removal = Removal::default();
         for member in object.members() {
-            if !keep(self, &member) {
-                removal.remove(&mut self.edits, member.previous_end, member.range());
-            }
+            let is_kept = keep(self, &member);
+            removal.pass(self, member.range(), is_kept);
         }
-        self.close(removal, members);
+        if !members.is_empty() && object.is_object() {
+            // Replacing the brace puts the members after anything that wraps the last value.
+            let comma = if removal.any_kept { "," } else { "" };
+            self.edit(object.end - 1..object.end, &[comma, members, "}"].concat());
+        }
+        removal.finish(self)
     }
 
-    /// Removes the members with `keys`, and appends `members`. Returns true if the object had
-    /// members and all of them were removed.
+    /// As [`Self::retain_members`], and it is the members with `keys` that are removed.
     pub fn replace_members(&mut self, object: Json<'a>, keys: &[&str], members: &str) -> bool {
-        let mut removal = Removal::new(object);
-        object.each_named(keys, &mut |_, member| {
-            removal.remove(&mut self.edits, member.previous_end, member.range());
-        });
-        self.close(removal, members)
+        self.retain_members(object, |_, member| !member.key.is_in(keys), members)
     }
 
     pub fn append(&mut self, object: Json<'a>, members: &str) {
@@ -89,73 +96,62 @@ impl<'a> Splice<'a> {
         array: Json<'a>,
         mut keep: impl FnMut(&mut Self, Json<'a>) -> bool,
     ) {
-        let (mut removal, mut previous_end) = (Removal::new(array), array.start + 1);
+        let mut removal = Removal::default();
         for item in array.items() {
-            if !keep(self, item) {
-                removal.remove(&mut self.edits, previous_end, item.range());
-            }
-            previous_end = item.end;
+            let is_kept = keep(self, item);
+            removal.pass(self, item.range(), is_kept);
         }
-        self.close(removal, "");
+        removal.finish(self);
     }
 
-    /// Appends `members`, and says whether the removal emptied its container.
-    fn close(&mut self, mut removal: Removal<'a>, members: &str) -> bool {
-        let (container, any_removed) = (removal.container, removal.run.is_some());
-        let appends = !members.is_empty() && container.is_object();
-        if !any_removed && !appends {
-            return false;
+    pub fn finish(mut self) -> String {
+        self.edits.sort_unstable();
+        let (source, mut at) = (self.root.document.text, self.root.start);
+        let mut output = String::with_capacity(self.root.raw().len() + self.texts.len());
+        for Edit { start, end, text_start, text_end } in self.edits {
+            let Some(unchanged) = source.get(at..start as usize) else { continue };
+            output.push_str(unchanged);
+            output.push_str(
+                self.texts.get(text_start as usize..text_end as usize).unwrap_or_default(),
+            );
+            at = end as usize;
         }
-        removal.end_run(&mut self.edits);
-        if appends {
-            let closer = container.end - 1;
-            let text = [if removal.any_kept { "," } else { "" }, members].concat();
-            self.edits.add(closer..closer, text.into(), true);
-        }
-        any_removed && !removal.any_kept
-    }
-
-    pub fn finish(self) -> String {
-        self.edits.apply(self.root.text(), self.root.range())
+        output.push_str(source.get(at..self.root.end).unwrap_or_default());
+        // What was removed can be most of the message, and the output may be held for long.
+        output.shrink_to_fit();
+        output
     }
 }
 
-/// Takes entries out of one object or array, each with one comma. Neighbours go in one cut.
-struct Removal<'a> {
-    container: Json<'a>,
-    run: Option<Range<usize>>,
+/// Takes entries out of one object or array, each with one comma: the comma before it, or the one
+/// after it where no earlier entry is kept.
+#[derive(Default)]
+struct Removal {
     any_kept: bool,
+    /// Where the first entry starts, while it and all after it are removed.
+    leading_start: Option<usize>,
+    previous_end: usize,
 }
 
-impl<'a> Removal<'a> {
-    fn new(container: Json<'a>) -> Self {
-        Self { container, run: None, any_kept: false }
-    }
-
-    #[inline(always)]
-    fn remove(&mut self, edits: &mut Edits<'a>, previous_end: usize, entry: Range<usize>) {
-        match &mut self.run {
-            Some(run) if run.end == previous_end => run.end = entry.end,
-            _ if previous_end == self.container.start + 1 => self.run = Some(entry),
-            _ => {
-                self.end_run(edits);
-                self.run = Some(previous_end..entry.end);
+impl Removal {
+    fn pass(&mut self, splice: &mut Splice<'_>, entry: Range<usize>, is_kept: bool) {
+        if is_kept {
+            self.any_kept = true;
+            if let Some(start) = self.leading_start.take() {
+                splice.edit(start..entry.start, "");
             }
+        } else if self.any_kept {
+            splice.edit(self.previous_end..entry.end, "");
+        } else {
+            self.leading_start.get_or_insert(entry.start);
         }
+        self.previous_end = entry.end;
     }
 
-    /// Entries at the container's start are cut with the comma after them, and others with the
-    /// comma before them.
-    fn end_run(&mut self, edits: &mut Edits<'a>) {
-        let mut run = self.run.take();
-        if !self.any_kept {
-            let removed_end = run.as_ref().map_or(self.container.start + 1, |run| run.end);
-            let first_kept = self.container.entry_after(removed_end);
-            self.any_kept = first_kept.is_some();
-            run = run.map(|run| run.start..first_kept.unwrap_or(run.end));
-        }
-        if let Some(run) = run {
-            edits.add(run, "".into(), false);
-        }
+    /// Says whether the container has lost all of its entries.
+    fn finish(self, splice: &mut Splice<'_>) -> bool {
+        let Some(start) = self.leading_start else { return false };
+        splice.edit(start..self.previous_end, "");
+        true
     }
 }

@@ -1,18 +1,18 @@
 //! Views into a validated JSON text.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::ops::Range;
 
-use super::directory::Directories;
 use super::scan::{self, Span, SyntaxError};
 use super::text::Text;
-use super::walk;
 
 #[derive(Debug)]
 pub struct Document<'a> {
     pub(super) text: &'a str,
     pub(super) spans: Vec<Span>,
-    pub(super) directories: Directories,
+    root: Range<usize>,
+    visits: Cell<usize>,
 }
 
 /// One value of a [`Document`].
@@ -21,8 +21,8 @@ pub struct Json<'a> {
     pub(super) document: &'a Document<'a>,
     pub(super) start: usize,
     pub(super) end: usize,
-    /// The first span that starts at or after `start`.
-    pub(super) span: usize,
+    /// The index of the first span inside the value, if it has any.
+    pub(super) first_span: usize,
 }
 
 impl<'a> Document<'a> {
@@ -37,37 +37,44 @@ impl<'a> Document<'a> {
         may_hold: &mut dyn FnMut(usize) -> bool,
     ) -> Option<Result<Self, SyntaxError>> {
         // The quicker check does not say where the fault is.
-        let text = simdutf8::basic::from_utf8(bytes).or_else(|_| str::from_utf8(bytes));
-        let text = match text {
-            Ok(text) => text,
+        let text = match simdutf8::basic::from_utf8(bytes).or_else(|_| str::from_utf8(bytes)) {
+            Ok(text) => text.strip_prefix('\u{feff}').unwrap_or(text),
             Err(bad) => return Some(Err(SyntaxError::Encoding(bad.valid_up_to()))),
         };
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let spans = scan::spans(text.as_bytes(), may_hold).transpose()?;
-        Some(spans.map(|spans| Self { text, spans, directories: Directories::default() }))
+        let root = scan::skip_space(text.as_bytes(), 0)..text.trim_ascii_end().len();
+        match scan::spans(text.as_bytes(), may_hold) {
+            Err(SyntaxError::TooLarge) => None,
+            spans => Some(spans.map(|spans| Self { text, spans, root, visits: Cell::new(0) })),
+        }
     }
 
     pub fn root(&self) -> Json<'_> {
-        self.value_at(walk::skip_separators(self.text.as_bytes(), 0), 0).0
+        Json { document: self, start: self.root.start, end: self.root.end, first_span: 1 }
     }
 
-    /// The memory that the document takes besides its text, but for 32 KiB at most that lookups in
-    /// wide objects add.
-    pub fn index_bytes(&self) -> usize {
-        self.spans.capacity() * size_of::<Span>()
+    /// How many members and items have been visited. Only a debug build counts them, for the test
+    /// that no shape of message makes the work grow faster than its size.
+    pub fn visits(&self) -> usize {
+        self.visits.get()
+    }
+
+    pub(super) fn count_visit(&self) {
+        if cfg!(debug_assertions) {
+            self.visits.set(self.visits.get() + 1);
+        }
     }
 }
 
 impl<'a> Json<'a> {
     /// The value as it was written.
-    #[inline(always)]
     pub fn raw(self) -> &'a str {
         self.document.text.get(self.range()).unwrap_or_default()
     }
 
     /// The value as it was written, on either side of `inner`, which lies inside it.
     pub fn around(self, inner: Self) -> Option<(&'a str, &'a str)> {
-        self.text().get(self.start..inner.start).zip(self.text().get(inner.end..self.end))
+        let text = self.document.text;
+        text.get(self.start..inner.start).zip(text.get(inner.end..self.end))
     }
 
     /// Whether the value ends before `other` starts.
@@ -75,32 +82,22 @@ impl<'a> Json<'a> {
         self.end <= other.start
     }
 
-    #[inline(always)]
     pub(super) fn range(self) -> Range<usize> {
         self.start..self.end
     }
 
-    #[inline(always)]
-    pub(super) fn text(self) -> &'a str {
-        self.document.text
-    }
-
-    #[inline(always)]
     fn first_byte(self) -> u8 {
-        self.text().as_bytes().get(self.start).copied().unwrap_or_default()
+        self.document.text.as_bytes().get(self.start).copied().unwrap_or_default()
     }
 
-    #[inline(always)]
     pub fn is_object(self) -> bool {
         self.first_byte() == b'{'
     }
 
-    #[inline(always)]
     pub fn is_array(self) -> bool {
         self.first_byte() == b'['
     }
 
-    #[inline(always)]
     pub fn is_string(self) -> bool {
         self.first_byte() == b'"'
     }
@@ -113,7 +110,6 @@ impl<'a> Json<'a> {
         self.first_byte() == b'n'
     }
 
-    #[inline(always)]
     pub fn as_bool(self) -> Option<bool> {
         match self.first_byte() {
             b't' => Some(true),
@@ -131,27 +127,16 @@ impl<'a> Json<'a> {
         self.as_text()?.to_unicode()
     }
 
-    /// The string, for comparing without decoding it into memory.
-    #[inline(always)]
-    pub fn as_text(self) -> Option<Text<'a>> {
-        let (source, start) = (self.text(), self.start);
-        self.is_string().then(|| match self.is_indexed() {
-            true => Text { source, start: start + 1, end: self.end - 1, is_plain: false },
-            false => Text::at(source, start),
-        })
+    fn as_text(self) -> Option<Text<'a>> {
+        self.is_string().then(|| Text { quoted: self.raw() })
     }
 
     pub fn is_str(self, text: &str) -> bool {
-        self.position_in(&[text]).is_some()
+        self.as_text().is_some_and(|own| own == text)
     }
 
     /// Which of `texts` this string is.
     pub fn position_in(self, texts: &[&str]) -> Option<usize> {
         self.as_text()?.position_in(texts)
-    }
-
-    #[inline(always)]
-    pub(super) fn is_indexed(self) -> bool {
-        self.document.spans.get(self.span).is_some_and(|span| span.start as usize == self.start)
     }
 }

@@ -53,6 +53,9 @@ fn assert_same_value(ours: Json<'_>, theirs: &str) {
         if let Ok(key) = serde_json::from_str::<String>(key) {
             assert_eq!(member.key.to_cow(), key);
             assert!(member.key == &key);
+            let shorter = &key[..key.floor_char_boundary(key.len().saturating_sub(1))];
+            assert_eq!(member.key == shorter, key.is_empty());
+            assert!(member.key != &format!("{key}\""));
         }
         assert_same_value(member.value, value);
     }
@@ -114,7 +117,7 @@ pub fn splices_only_what_is_edited(bytes: &[u8], dice: &mut Dice<'_>) {
             Edit::Reshape(value, stays, members) => {
                 let mut stays = stays.into_iter();
                 if value.is_object() {
-                    splice.reshape(value, |_| stays.next().unwrap(), members);
+                    splice.retain_members(value, |_, _| stays.next().unwrap(), members);
                 } else {
                     splice.retain_items(value, |_, _| stays.next().unwrap());
                 }

@@ -1,19 +1,7 @@
-//! The time and memory that one thread uses, whatever else runs beside it.
+//! The memory that one thread uses, whatever else runs beside it.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-
-pub fn cpu_seconds(work: impl FnOnce()) -> f64 {
-    let now = || {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is valid for the write.
-        assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) }, 0);
-        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
-    };
-    let start = now();
-    work();
-    now() - start
-}
 
 /// The most that `work` has allocated at one time.
 pub fn peak_bytes(work: impl FnOnce()) -> usize {

@@ -62,7 +62,7 @@ pub fn reclaim_if_unchanged(platform: &dyn Platform, record: &WorkerRecord) {
     if !Process::withdraw(platform, record.id.slot) {
         return;
     }
-    platform.warn("a worker's VM has stopped answering, and what it held has been reclaimed");
+    log::warn!("a worker's VM has stopped answering, and what it held has been reclaimed");
     table::edit_all(platform, |session: &mut SessionRecord| session.forget_worker(record.id.slot));
     table::edit_all(platform, UpstreamEntry::forget_requests);
 }

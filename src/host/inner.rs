@@ -6,21 +6,22 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::calls::{self, Buffer, Direction, Frame, HeaderMap, Host, Operation, Verdict};
+use super::calls::{Direction, Frame, Host, Verdict};
 use super::pair::{self, InnerStream, Instruction, RelayTarget};
 use super::platform::HostPlatform;
-use super::queue::{LIVENESS_CHECK, Message, Resume};
-use super::slot::{LIVENESS_TIMEOUT, WorkerSlot};
+use super::queue::{self, Message};
+use super::slot::{LIVENESS_TIMEOUT, NO_QUEUE, WorkerSlot};
 use crate::config::Config;
-use crate::flows::{LocalReply, Platform};
-use crate::state;
+use crate::protocol::http::HeaderEdit;
+use crate::runtime::event::LocalReply;
+use crate::runtime::platform::Platform;
 use crate::state::process::Process;
 use crate::state::workers::WorkerRecord;
 
 pub struct InnerRelay {
     platform: Rc<HostPlatform>,
     config: Config,
-    slot: OnceCell<WorkerSlot>,
+    slot: OnceCell<Option<WorkerSlot>>,
     has_met_outer: Cell<bool>,
     has_warned: Cell<bool>,
     /// A stream that is not here has had no instruction, but may get one with its response's head.
@@ -39,8 +40,7 @@ enum State {
 }
 
 impl InnerRelay {
-    pub fn new(host: Rc<dyn Host>, config: Config) -> Self {
-        let platform = HostPlatform::new(host);
+    pub fn new(platform: Rc<HostPlatform>, config: Config) -> Self {
         Process::prepare(&*platform, platform.random_number());
         Self {
             platform,
@@ -59,9 +59,10 @@ impl InnerRelay {
     pub fn on_frame(&self, context: u32, direction: Direction, frame: Frame) -> Verdict {
         match (direction, frame) {
             (Direction::Request, Frame::Head { end: false }) => return self.on_request(context),
-            (Direction::Request, Frame::Body { .. }) => return self.write_request_body(context),
-            (Direction::Response, Frame::Body { size, end }) => self.relay(context, size, end),
-            (Direction::Response, Frame::Trailers) => self.relay(context, 0, true),
+            (Direction::Request, Frame::Body { .. }) => self.write_request_body(context),
+            (Direction::Response, Frame::Body { .. } | Frame::Trailers) => {
+                self.relay(context, frame)
+            }
             _ => {}
         }
         Verdict::Continue
@@ -73,18 +74,31 @@ impl InnerRelay {
 
     pub fn on_tick(&self) {
         self.host().set_tick_period(0);
-        if let Some(slot) = self.slot.get() {
+        if let Some(Some(slot)) = self.slot.get() {
             slot.reclaim_from_silent();
         }
     }
 
-    pub fn on_message(&self, message: &[u8]) {
-        if let (LIVENESS_CHECK, Some(slot)) = (message, self.slot.get()) {
-            WorkerRecord::update(self.host(), slot.id, |_| {});
+    pub fn on_queue_ready(&self, queue: u32) {
+        let bytes = self.host().dequeue(queue).unwrap_or_default();
+        match (queue::decode(&bytes), self.slot.get()) {
+            (Some(Message::LivenessCheck), Some(Some(slot))) => {
+                WorkerRecord::update(self.host(), slot.id, |_| {});
+            }
+            (Some(Message::Resume { context, edits, body, relay_response }), _) => {
+                self.resume(context, &edits, body, relay_response);
+            }
+            _ => {}
         }
-        let Some(Resume { context, edits, body, relay_response }) = state::decode(message) else {
-            return;
-        };
+    }
+
+    fn resume(
+        &self,
+        context: u32,
+        edits: &[HeaderEdit],
+        body: Option<&[u8]>,
+        relay_response: bool,
+    ) {
         match self.streams.borrow_mut().get_mut(&context) {
             Some(state @ &mut State::HoldingRequest(target)) => {
                 let relay = relay_response.then_some(target);
@@ -93,8 +107,8 @@ impl InnerRelay {
             _ => return,
         }
         if self.host().select_context(context) {
-            let edit = Operation::EditHeaders(Direction::Request, edits);
-            self.perform(context, vec![edit, Operation::Resume(Direction::Request)]);
+            self.host().edit_headers(Direction::Request, edits);
+            self.host().resume(Direction::Request);
         }
     }
 
@@ -104,6 +118,9 @@ impl InnerRelay {
         };
         self.has_met_outer.set(true);
         let Instruction::Hold(target) = instruction else { return Verdict::Continue };
+        if self.slot().is_none() {
+            return self.refuse(NO_QUEUE);
+        }
         if !self.claim_stream(context) {
             self.streams.borrow_mut().insert(context, State::Passing);
             return Verdict::Continue;
@@ -112,15 +129,20 @@ impl InnerRelay {
         Verdict::Pause
     }
 
+    fn slot(&self) -> Option<&WorkerSlot> {
+        let claim = || {
+            self.host().set_tick_period(LIVENESS_TIMEOUT);
+            WorkerSlot::claim(&self.platform)
+        };
+        self.slot.get_or_init(claim).as_ref()
+    }
+
     /// Returns false if the inner instance of another pair in the chain already serves the stream.
     fn claim_stream(&self, context: u32) -> bool {
         if InnerStream::announced(self.host()).is_some() {
             return false;
         }
-        let slot = self.slot.get_or_init(|| {
-            self.host().set_tick_period(LIVENESS_TIMEOUT);
-            WorkerSlot::claim(&self.platform)
-        });
+        let Some(slot) = self.slot() else { return false };
         InnerStream { queue: slot.queue, context }.announce(self.host());
         true
     }
@@ -129,38 +151,37 @@ impl InnerRelay {
         if self.has_met_outer.get() {
             return Verdict::Continue;
         }
-        let request = self.host().headers(HeaderMap::Stream(Direction::Request));
+        let request = self.host().headers(Direction::Request);
         if !pair::always_has_instruction(&request)
             || self.config.endpoint(&request, || self.platform.route_name()).is_none()
         {
             return Verdict::Continue;
         }
+        self.refuse(pair::NO_OUTER)
+    }
+
+    fn refuse(&self, fix: &str) -> Verdict {
         if !self.has_warned.replace(true) {
-            self.platform.warn(pair::NO_OUTER);
+            log::warn!("{fix}");
         }
-        self.host().send_http_response(&LocalReply::internal_error(pair::NO_OUTER));
+        self.host().send_http_response(&LocalReply::internal_error(fix));
         Verdict::Pause
     }
 
     /// Envoy calls this on resuming, with a buffer that may then grow to any size.
-    fn write_request_body(&self, context: u32) -> Verdict {
-        let body = match self.streams.borrow_mut().get_mut(&context) {
-            Some(State::Resumed { body, .. }) => body.take(),
-            _ => None,
-        };
-        let write = body.map(|body| Operation::ReplaceBody(Direction::Request, body));
-        if self.perform(context, Vec::from_iter(write)) {
-            Verdict::Continue
-        } else {
-            Verdict::Pause
+    fn write_request_body(&self, context: u32) {
+        if let Some(State::Resumed { body, .. }) = self.streams.borrow_mut().get_mut(&context)
+            && let Some(body) = body.take()
+        {
+            self.host().replace_body(Direction::Request, &body);
         }
     }
 
-    fn relay(&self, context: u32, size: usize, end: bool) {
+    fn relay(&self, context: u32, frame: Frame) {
         let Some(RelayTarget { queue, exchange }) = self.relay_target(context) else { return };
-        let bytes = &self.host().read(Buffer::Stream(Direction::Response), size);
-        self.host().enqueue(queue, &state::encode(&Message::Chunk { exchange, bytes, end }));
-        if size > 0 {
+        let bytes = &self.host().read_body(Direction::Response, frame.size());
+        Message::Relayed { exchange, frame, bytes }.send(self.host(), queue);
+        if !bytes.is_empty() {
             self.host().replace_body(Direction::Response, &[]);
         }
     }
@@ -185,9 +206,5 @@ impl InnerRelay {
             Instruction::Hold(target) => Some(target),
             Instruction::Pass => None,
         }
-    }
-
-    fn perform(&self, context: u32, operations: Vec<Operation>) -> bool {
-        calls::perform(self.host(), operations, &|| self.streams.borrow().contains_key(&context))
     }
 }

@@ -1,23 +1,23 @@
-//! Turns Envoy's callbacks into events, and actions into host calls. What proxy-wasm cannot do is
-//! known only here, and so is the difference between single and paired mode.
+//! Turns Envoy's callbacks into events, and actions into host calls. The difference between single
+//! and paired mode is known only here.
 //!
-//! Only `abi` is compiled for Wasm alone. The rest runs over the [`Host`] trait, so tests drive it
-//! with a simulated Envoy.
+//! Only `sdk` uses the `proxy-wasm` crate, and it is compiled for Wasm alone. The rest runs over the
+//! [`Host`] trait, so tests drive it with a simulated Envoy.
 
-#[cfg(target_arch = "wasm32")]
-mod abi;
 mod calls;
+mod filter;
 mod inner;
 mod pair;
 mod platform;
 pub mod queue;
 mod request;
 mod response;
+#[cfg(target_arch = "wasm32")]
+mod sdk;
 mod slot;
 mod stream;
 mod timers;
-mod vm;
 mod worker;
 
-pub use calls::{Buffer, Direction, Frame, HeaderMap, Host, Severity, Verdict};
-pub use vm::Vm;
+pub use calls::{Direction, Frame, Host, Verdict};
+pub use filter::Filter;

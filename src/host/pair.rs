@@ -1,19 +1,18 @@
 //! What the two instances of paired mode tell each other. It goes through filter state and queues,
-//! which no client can read or write. During an upgrade the two may be of different releases, so
-//! these types are a format too.
+//! which no client can read or write.
 
 use serde::{Deserialize, Serialize};
 
-use super::calls::{Host, Operation};
+use super::calls::Host;
+use super::queue;
 use crate::protocol::http::{self, Headers};
 use crate::protocol::revision::Revision;
-use crate::state;
 
 const FROM_OUTER: &str = "mcp_bridge.outer";
 const FROM_INNER: &str = "mcp_bridge.inner";
 
-pub const NO_INNER: &str = "mcp-bridge has \"role\": \"outer\" but no partner: load the module a second time, with \"role\": \"inner\", as the very next filter";
-pub const NO_OUTER: &str = "mcp-bridge has \"role\": \"inner\" but no partner ahead of it: the instance with \"role\": \"outer\" must be the filter just before it";
+pub const NO_INNER: &str = "mcp-bridge has \"role\": \"outer\" but no partner: load the same release of the module a second time, with \"role\": \"inner\", as the very next filter";
+pub const NO_OUTER: &str = "mcp-bridge has \"role\": \"inner\" but no partner ahead of it: the instance with \"role\": \"outer\" must be the filter just before it, and of the same release";
 
 /// From the outer instance to the inner one.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -40,22 +39,22 @@ pub struct InnerStream {
 }
 
 impl Instruction {
-    pub fn give(self) -> Operation {
-        Operation::SetProperty(FROM_OUTER, state::encode(&self))
+    pub fn give(self, host: &dyn Host) {
+        host.set_property(FROM_OUTER, &queue::encode(&self));
     }
 
     pub fn given(host: &dyn Host) -> Option<Self> {
-        state::decode(&host.property(&[FROM_OUTER])?)
+        queue::decode(&host.property(&[FROM_OUTER])?)
     }
 }
 
 impl InnerStream {
     pub fn announce(self, host: &dyn Host) {
-        host.set_property(FROM_INNER, &state::encode(&self));
+        host.set_property(FROM_INNER, &queue::encode(&self));
     }
 
     pub fn announced(host: &dyn Host) -> Option<Self> {
-        state::decode(&host.property(&[FROM_INNER])?)
+        queue::decode(&host.property(&[FROM_INNER])?)
     }
 }
 

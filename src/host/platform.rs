@@ -1,23 +1,29 @@
 //! What exchanges may ask of Envoy, in terms of host calls.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::calls::{Host, Severity};
-use crate::flows::{Platform, Stat};
+use super::calls::Host;
 use crate::protocol::http;
-use crate::state::{Millis, Store};
+use crate::runtime::platform::Platform;
+use crate::runtime::stats::Stat;
+use crate::state::{Key, Millis, Store};
 
 pub struct HostPlatform {
     pub host: Rc<dyn Host>,
     metrics: RefCell<FxHashMap<Stat, Option<u32>>>,
+    /// Random bytes are digests of this and a count, so drawing them cannot fail.
+    seed: [u8; 32],
+    draws: Cell<u64>,
 }
 
 impl HostPlatform {
-    pub fn new(host: Rc<dyn Host>) -> Rc<Self> {
-        Rc::new(Self { host, metrics: RefCell::default() })
+    /// `None` if Envoy gives no random bytes.
+    pub fn new(host: Rc<dyn Host>) -> Option<Rc<Self>> {
+        let seed = host.random_seed()?;
+        Some(Rc::new(Self { host, metrics: RefCell::default(), seed, draws: Cell::new(0) }))
     }
 
     fn metric(&self, stat: Stat) -> Option<u32> {
@@ -58,11 +64,8 @@ impl Platform for HostPlatform {
     }
 
     fn random(&self) -> [u8; 16] {
-        self.host.random()
-    }
-
-    fn warn(&self, message: &str) {
-        self.host.log(Severity::Warning, message);
+        self.draws.update(|draws| draws + 1);
+        Key::of(&[&self.seed, &self.draws.get().to_le_bytes()]).0
     }
 
     fn count(&self, stat: Stat, change: i64) {

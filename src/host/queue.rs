@@ -1,20 +1,25 @@
-//! The messages that go through Envoy's queues.
+//! What the instances of one process send each other.
 //!
-//! During a reload, two releases of the module share the queues. So, as with stored values, the
-//! variants, their fields and their order are a format. A release ignores what it cannot decode.
+//! During a reload they may be of two releases, and postcard can misread another's bytes in silence.
+//! So each message starts with a version, and one of another version is dropped.
 
 use serde::{Deserialize, Serialize};
 
-use crate::flows::Signal;
+use super::calls::{Frame, Host};
 use crate::protocol::http::HeaderEdit;
-use crate::state::Key;
+use crate::runtime::event::Signal;
+use crate::state::{self, Key};
 
-/// Asks an instance of either kind to show that it is alive.
-pub const LIVENESS_CHECK: &[u8] = &[];
+/// Raise it in a release that changes [`Message`], [`Signal`] or the types in `pair.rs`. Messages
+/// that had no version began with a number below 5.
+pub const VERSION: u8 = 5;
 
-/// For the instance that runs exchanges.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Message<'a> {
+    /// Asks an instance of either kind to show that it is alive.
+    LivenessCheck,
+    /// From a worker to itself: it has deferred one piece of work to this callback.
+    RunDeferred,
     Signal {
         exchange: u64,
         signal: Signal,
@@ -23,28 +28,34 @@ pub enum Message<'a> {
         topic: Key,
         signal: Signal,
     },
-    /// A chunk of a response, from the inner instance.
-    Chunk {
+    /// From the inner instance: a chunk of a response, or its trailers.
+    Relayed {
         exchange: u64,
+        frame: Frame,
         #[serde(with = "serde_bytes")]
         bytes: &'a [u8],
-        end: bool,
     },
-    /// The exchange's response has more to write than one callback may.
-    Write {
-        exchange: u64,
+    /// To the inner instance: lets a held request go on.
+    Resume {
+        context: u32,
+        edits: Vec<HeaderEdit>,
+        /// The body, if it was not ready when the outer instance had its last chance to write it.
+        #[serde(borrow, with = "serde_bytes")]
+        body: Option<&'a [u8]>,
+        relay_response: bool,
     },
-    /// Release 0.1.0 sends this to itself. It keeps its place in the format.
-    StartCallouts,
 }
 
-/// For the inner instance of paired mode: lets a held request go on.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Resume<'a> {
-    pub context: u32,
-    pub edits: Vec<HeaderEdit>,
-    /// The body, if it was not ready when the outer instance had its last chance to write it.
-    #[serde(borrow, with = "serde_bytes")]
-    pub body: Option<&'a [u8]>,
-    pub relay_response: bool,
+impl Message<'_> {
+    pub fn send(&self, host: &dyn Host, queue: u32) {
+        host.enqueue(queue, &encode(self));
+    }
+}
+
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    postcard::to_extend(message, vec![VERSION]).unwrap_or_default()
+}
+
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
+    state::decode(bytes.strip_prefix(&[VERSION])?)
 }

@@ -1,11 +1,10 @@
 //! A stream's request: taking its body while its head is held, and sending it on.
 
 use super::calls::Direction::Request;
-use super::calls::{Frame, Operation, Verdict};
+use super::calls::{Frame, Host, LateWrite, Verdict};
 use super::pair::{InnerStream, Instruction, RelayTarget};
-use super::queue::Resume;
+use super::queue::Message;
 use crate::protocol::http::HeaderEdit;
-use crate::state;
 
 #[derive(Debug)]
 pub enum RequestWriter {
@@ -14,7 +13,7 @@ pub enum RequestWriter {
     /// Paired mode: the head has passed this instance, and the inner one holds it.
     HeldByInner {
         target: RelayTarget,
-        /// Known from the first chunk on.
+        /// Known once the head has passed.
         inner: Option<InnerStream>,
         /// Even if the request passes, the inner instance must be told that the outer one has run.
         owes_instruction: bool,
@@ -74,9 +73,9 @@ impl RequestWriter {
     }
 
     /// For a frame that the exchange has not forwarded the request at.
-    pub fn hold(&mut self, frame: Frame, operations: &mut Vec<Operation>) -> Verdict {
-        if matches!(frame, Frame::Body { size: 1.., .. }) && !matches!(self, Self::Passed) {
-            operations.push(Operation::ReplaceBody(Request, Vec::new()));
+    pub fn hold(&mut self, host: &dyn Host, frame: Frame) -> Verdict {
+        if frame.size() > 0 && !matches!(self, Self::Passed) {
+            host.replace_body(Request, &[]);
         }
         match (self, frame) {
             // With no length, any chunk may be the last before trailers, which bring no buffer.
@@ -86,7 +85,7 @@ impl RequestWriter {
             }
             (Self::Held(_), _) => Verdict::Pause,
             (Self::HeldByInner { target, .. }, Frame::Head { .. }) => {
-                operations.push(Instruction::Hold(*target).give());
+                Instruction::Hold(*target).give(host);
                 Verdict::Continue
             }
             (Self::HeldByInner { .. } | Self::Passed | Self::Replaced, _) => Verdict::Continue,
@@ -94,45 +93,51 @@ impl RequestWriter {
         }
     }
 
+    /// Paired mode: says whether the inner instance holds the head, once that has passed this one.
+    pub fn find_inner(&mut self, host: &dyn Host) -> bool {
+        let Self::HeldByInner { inner, .. } = self else { return true };
+        *inner = inner.or_else(|| InnerStream::announced(host));
+        inner.is_some()
+    }
+
     /// `frame` is `None` outside the request's own callbacks.
     pub fn forward(
         &mut self,
-        forward: Forward,
+        host: &dyn Host,
+        Forward { edits, mut body, relay_response }: Forward,
         frame: Option<Frame>,
-        operations: &mut Vec<Operation>,
-    ) -> Verdict {
-        let Forward { edits, body, relay_response } = forward;
-        let is_at_chunk = matches!(frame, Some(Frame::Body { .. }));
+    ) -> Option<LateWrite> {
         let next = if body.is_some() { Self::Replaced } else { Self::Passed };
-        match (std::mem::replace(self, next), body) {
-            (Self::HeldByInner { inner: Some(InnerStream { queue, context }), .. }, mut body) => {
-                if let Some(body) = body.take_if(|_| is_at_chunk) {
-                    operations.push(Operation::ReplaceBody(Request, body));
-                }
-                let resume = Resume { context, edits, body: body.as_deref(), relay_response };
-                operations.push(Operation::Enqueue(queue, state::encode(&resume)));
-                return Verdict::Continue;
+        if let Some(body) = body.take_if(|_| matches!(frame, Some(Frame::Body { .. }))) {
+            host.replace_body(Request, &body);
+        }
+        let has_buffer = match std::mem::replace(self, next) {
+            Self::HeldByInner { inner: Some(InnerStream { queue, context }), .. } => {
+                let body = body.as_deref();
+                Message::Resume { context, edits, body, relay_response }.send(host, queue);
+                return None;
             }
             // Only one outer instance can read a response, so that of a second pair must be told too.
-            (Self::HeldByInner { owes_instruction, .. }, _)
-                if owes_instruction || relay_response =>
-            {
-                operations.push(Instruction::Pass.give());
+            Self::HeldByInner { owes_instruction, .. } if owes_instruction || relay_response => {
+                Instruction::Pass.give(host);
+                false
             }
-            (Self::Held(held), Some(body)) if is_at_chunk || held.has_buffer => {
-                operations.push(Operation::ReplaceBody(Request, body));
+            Self::Held(held) => held.has_buffer,
+            _ => false,
+        };
+        host.edit_headers(Request, &edits);
+        match (body, frame) {
+            (Some(body), None) if has_buffer => {
+                return Some(LateWrite { direction: Request, body });
             }
-            (Self::Held(_), Some(body)) if !body.is_empty() => {
+            (Some(body), Some(_)) if has_buffer => host.replace_body(Request, &body),
+            (Some(body), _) if !body.is_empty() => {
                 *self = Self::Dropped;
-                operations.push(Operation::Reset);
-                return Verdict::Pause;
+                host.reset();
             }
-            _ => {}
+            (_, None) => host.resume(Request),
+            (_, Some(_)) => {}
         }
-        operations.push(Operation::EditHeaders(Request, edits));
-        if frame.is_none() {
-            operations.push(Operation::Resume(Request));
-        }
-        Verdict::Continue
+        None
     }
 }

@@ -1,4 +1,4 @@
-//! A stream's response, as a state machine that turns actions into host operations.
+//! A stream's response, as a state machine that turns actions into host calls.
 //!
 //! A body that is written in a chunk's own callback may have any size. Any other write goes into
 //! the buffer of a paused chunk, and Envoy fails the stream if that passes its limit. A filter cannot
@@ -6,15 +6,15 @@
 //! fit, except for a stream's last, which has no alternative.
 
 use super::calls::Direction::Response;
-use super::calls::{Frame, Operation, Verdict};
+use super::calls::{Frame, Host, LateWrite, Verdict};
 use super::pair::{Instruction, RelayTarget};
-use crate::flows::LocalReply;
-use crate::protocol::http::{HeaderEdit, Headers};
+use crate::protocol::http::Headers;
+use crate::runtime::event::LocalReply;
 
 /// The smallest buffer limit that the bridge supports.
 pub const MIN_BUFFER_LIMIT: usize = 1024;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct ResponseWriter {
     state: State,
     /// The inner instance takes the chunks out of Envoy, and sends them by queue.
@@ -24,6 +24,10 @@ pub struct ResponseWriter {
     is_kept_open: bool,
     /// Once a chunk has been paused on: the most that Envoy's buffer is known to take.
     buffer_room: Option<usize>,
+    /// A later filter has buffered the whole body, so the one chunk is Envoy's buffer itself.
+    is_buffered_by_neighbour: bool,
+    has_had_chunk: bool,
+    pub late_write: Option<LateWrite>,
     /// For a reply that earlier filters do not see.
     local_reply_headers: Headers,
 }
@@ -52,7 +56,8 @@ enum ServerProgress {
     Sending,
     /// The next write to go out will end the stream.
     Ended,
-    EndedAtHead,
+    /// No chunk has come, so there is nothing to write a body into.
+    EndedWithoutBody,
 }
 
 #[derive(Debug, Default)]
@@ -96,9 +101,9 @@ impl ResponseWriter {
 
     /// For a request that the inner instance never held: while the head is held here, only that
     /// instance gets the body.
-    pub fn start_relay(&mut self, target: RelayTarget, operations: &mut Vec<Operation>) {
+    pub fn start_relay(&mut self, host: &dyn Host, target: RelayTarget) {
         if matches!(self.state, State::Held) && !self.is_relayed {
-            operations.push(Instruction::Hold(target).give());
+            Instruction::Hold(target).give(host);
             self.is_relayed = true;
         }
     }
@@ -119,14 +124,12 @@ impl ResponseWriter {
         self.local_reply_headers = headers;
     }
 
-    pub fn finish(&mut self, edits: Vec<HeaderEdit>, body: Vec<u8>) -> Operation {
+    pub fn finish(&mut self, body: Vec<u8>) {
         self.state = State::Whole(body);
-        Operation::EditHeaders(Response, edits)
     }
 
-    pub fn begin(&mut self, edits: Vec<HeaderEdit>) -> Operation {
+    pub fn begin(&mut self) {
         self.state = State::StreamBehindHead(Outbox::default());
-        Operation::EditHeaders(Response, edits)
     }
 
     pub fn write(&mut self, events: String) {
@@ -143,17 +146,21 @@ impl ResponseWriter {
         }
     }
 
-    /// What has been written goes out first, as far as it can.
-    pub fn reset(&mut self, operations: &mut Vec<Operation>) {
-        match self.outbox() {
-            Some(outbox) => outbox.then = AfterWriting::Reset,
-            None => self.leave(Operation::Reset, operations),
+    /// What has been written goes out first, as far as it can. Says whether the stream is reset now.
+    pub fn reset(&mut self, host: &dyn Host) -> bool {
+        if let Some(outbox) = self.outbox() {
+            outbox.then = AfterWriting::Reset;
+            return false;
         }
+        self.leave(host);
+        host.reset();
+        true
     }
 
-    pub fn reply(&mut self, mut reply: LocalReply, operations: &mut Vec<Operation>) {
+    pub fn reply(&mut self, host: &dyn Host, mut reply: LocalReply) {
         reply.headers = reply.headers.or(&self.local_reply_headers);
-        self.leave(Operation::SendHttpResponse(reply), operations);
+        self.leave(host);
+        host.send_http_response(&reply);
     }
 
     fn outbox(&mut self) -> Option<&mut Outbox> {
@@ -194,7 +201,7 @@ impl ResponseWriter {
     /// Whether there is work that needs a callback outside the stream's own.
     pub fn wants_callback(&self) -> bool {
         let (State::StreamBehindHead(outbox) | State::Stream(outbox)) = &self.state else {
-            return false;
+            return matches!(self.state, State::Whole(_));
         };
         match (outbox.then, self.server) {
             (AfterWriting::Reset, _) => true,
@@ -204,136 +211,136 @@ impl ResponseWriter {
         }
     }
 
-    /// Notes a frame that has reached this instance, ahead of the exchange's reaction to it.
-    pub fn note_frame(&mut self, frame: Frame) {
-        match frame {
-            Frame::Head { end: true } => self.server = ServerProgress::EndedAtHead,
-            Frame::Body { end: true, .. } | Frame::Trailers => self.note_end(),
-            Frame::Head { .. } | Frame::Body { .. } => {}
-        }
-        // After a pause, Envoy puts a chunk into its buffer before it calls the filter.
-        if let (Some(room), Frame::Body { size, .. }) = (&mut self.buffer_room, frame) {
-            *room = size.max(*room);
+    /// Notes how far the server has come, ahead of the exchange's reaction to a frame.
+    pub fn note_progress(&mut self, frame: Frame) {
+        self.has_had_chunk |= matches!(frame, Frame::Body { .. });
+        if frame.is_last() {
+            use ServerProgress::{Ended, EndedWithoutBody};
+            self.server = if self.has_had_chunk { Ended } else { EndedWithoutBody };
         }
     }
 
-    pub fn note_end(&mut self) {
-        self.server = ServerProgress::Ended;
+    /// The same for a frame that has reached this instance.
+    pub fn note_frame(&mut self, frame: Frame) {
+        self.note_progress(frame);
+        // After a pause, Envoy puts a chunk into its buffer before it calls the filter.
+        if let Some(room) = &mut self.buffer_room {
+            *room = frame.size().max(*room);
+        }
+    }
+
+    /// Call it for a head that has a body. Envoy knows the server's latency only once the server has
+    /// ended, and so at the head only if a later filter has held that back for the body.
+    pub fn check_for_buffering_neighbour(&mut self, host: &dyn Host) {
+        self.is_buffered_by_neighbour = self.is_watched()
+            && !self.is_relayed
+            && host.property(&["response", "backend_latency"]).is_some();
     }
 }
 
 /// The transitions. `frame` is `None` outside the response's own callbacks.
 impl ResponseWriter {
     /// Carries out what the exchange has asked for, as far as this callback allows.
-    pub fn advance(&mut self, frame: Option<Frame>, operations: &mut Vec<Operation>) -> Verdict {
+    pub fn advance(&mut self, host: &dyn Host, frame: Option<Frame>) -> Verdict {
         let has_ended = self.server != ServerProgress::Sending;
+        if let (true, Some(Frame::Body { size, .. })) = (self.is_buffered_by_neighbour, frame) {
+            // The limit applies to this chunk already, so its translation goes as a late write.
+            self.buffer_room = Some(MIN_BUFFER_LIMIT.max(size).max(self.unwritten_bytes()));
+        }
         match std::mem::take(&mut self.state) {
             state @ (State::Passing | State::Observed) => {
                 self.state = state;
-                self.stop_relay(operations);
+                self.stop_relay(host);
                 Verdict::Continue
             }
             State::Held => {
                 self.state = State::Held;
-                self.take_frame(frame, operations)
+                self.take_frame(host, frame)
             }
-            State::Whole(body) => self.send_whole(body, frame, operations),
+            State::Whole(body) => self.send_whole(host, body, frame),
             State::WholeAfterHead(body) if frame.is_none() => {
                 self.state = State::WholeAfterHead(body);
                 Verdict::Pause
             }
-            State::WholeAfterHead(body) if frame == Some(Frame::Trailers) && !body.is_empty() => {
-                self.leave(Operation::Reset, operations);
-                Verdict::Pause
-            }
-            State::WholeAfterHead(body) => {
-                operations.push(Operation::ReplaceBody(Response, body));
-                Verdict::Continue
-            }
+            State::WholeAfterHead(body) => self.send_body(host, body, frame),
             State::StreamBehindHead(outbox) if outbox.then == AfterWriting::End && has_ended => {
-                self.send_whole(outbox.bytes, frame, operations)
+                self.send_whole(host, outbox.bytes, frame)
             }
-            State::StreamBehindHead(outbox) => self.send_head(outbox, frame, operations),
-            State::Stream(outbox) => self.stream(outbox, frame, operations),
+            State::StreamBehindHead(outbox) => self.send_head(host, outbox, frame),
+            State::Stream(outbox) => self.stream(host, outbox, frame),
         }
     }
 
     /// Keeps a frame from the client. The exchange has read it.
-    fn take_frame(&mut self, frame: Option<Frame>, operations: &mut Vec<Operation>) -> Verdict {
+    fn take_frame(&mut self, host: &dyn Host, frame: Option<Frame>) -> Verdict {
         let Some(Frame::Body { size, end }) = frame else { return Verdict::Pause };
         if size > 0 {
-            operations.push(Operation::ReplaceBody(Response, Vec::new()));
+            host.replace_body(Response, &[]);
         }
-        if !end && !self.is_kept_open {
+        if !end && !self.is_kept_open && self.buffer_room.is_none() {
             return Verdict::Discard;
         }
         self.buffer_room.get_or_insert(MIN_BUFFER_LIMIT);
         Verdict::Pause
     }
 
-    fn send_whole(
-        &mut self,
-        body: Vec<u8>,
-        frame: Option<Frame>,
-        operations: &mut Vec<Operation>,
-    ) -> Verdict {
-        let is_at_chunk = matches!(frame, Some(Frame::Body { .. }));
-        let fits = match self.buffer_room {
-            Some(room) => body.len() <= room,
-            None => is_at_chunk,
-        };
-        match self.server {
-            ServerProgress::Ended if fits => {
-                operations.push(Operation::ReplaceBody(Response, body))
-            }
-            ServerProgress::Ended if self.is_relayed && self.buffer_room.is_none() => {
-                self.state = State::WholeAfterHead(body);
-            }
-            ServerProgress::EndedAtHead if body.is_empty() => {}
-            // A local reply may have any size, and need not wait for the server's end.
-            _ => {
-                let headers = std::mem::take(&mut self.local_reply_headers);
-                self.leave(Operation::SendHeldHead { headers, body }, operations);
-                return Verdict::Pause;
-            }
-        }
-        if frame.is_none() {
-            operations.push(Operation::Resume(Response));
+    /// In place of the callback's own chunk, or else into the paused buffer.
+    fn send_body(&mut self, host: &dyn Host, body: Vec<u8>, frame: Option<Frame>) -> Verdict {
+        match frame {
+            Some(_) => host.replace_body(Response, &body),
+            None => self.late_write = Some(LateWrite { direction: Response, body }),
         }
         Verdict::Continue
     }
 
-    fn send_head(
-        &mut self,
-        outbox: Outbox,
-        frame: Option<Frame>,
-        operations: &mut Vec<Operation>,
-    ) -> Verdict {
+    fn send_whole(&mut self, host: &dyn Host, body: Vec<u8>, frame: Option<Frame>) -> Verdict {
+        use ServerProgress::{Ended, EndedWithoutBody};
+        match (self.server, self.buffer_room, frame) {
+            (Ended, None, Some(Frame::Body { .. })) => return self.send_body(host, body, frame),
+            (Ended, Some(room), None) if body.len() <= room => {
+                return self.send_body(host, body, frame);
+            }
+            (Ended, Some(room), Some(_)) if body.len() <= room => {
+                self.state = State::Whole(body);
+                return self.take_frame(host, frame);
+            }
+            (Ended, None, None) if self.is_relayed => self.state = State::WholeAfterHead(body),
+            (EndedWithoutBody, ..) if body.is_empty() => {}
+            // A local reply may have any size, and need not wait for the server's end.
+            _ => {
+                let head = host.headers(Response);
+                let (status, headers) = (head.status(), head.without_framing());
+                self.reply(host, LocalReply { status, headers, body });
+                return Verdict::Pause;
+            }
+        }
+        if frame.is_none() {
+            host.resume(Response);
+        }
+        Verdict::Continue
+    }
+
+    fn send_head(&mut self, host: &dyn Host, outbox: Outbox, frame: Option<Frame>) -> Verdict {
         match frame {
             Some(Frame::Head { .. }) if outbox.then != AfterWriting::Reset => {
                 if !self.is_kept_open {
-                    self.stop_relay(operations);
+                    self.stop_relay(host);
                 }
                 self.state = State::Stream(outbox);
                 Verdict::Continue
             }
             // Resuming the head brings a body callback, if the server has sent a chunk.
             None if self.is_relayed && self.buffer_room.is_none() => {
-                operations.push(Operation::Resume(Response));
+                host.resume(Response);
                 self.state = State::Stream(outbox);
                 Verdict::Pause
             }
             // The first write takes the head along.
-            _ => self.stream(outbox, frame, operations),
+            _ => self.stream(host, outbox, frame),
         }
     }
 
-    fn stream(
-        &mut self,
-        mut outbox: Outbox,
-        frame: Option<Frame>,
-        operations: &mut Vec<Operation>,
-    ) -> Verdict {
+    fn stream(&mut self, host: &dyn Host, mut outbox: Outbox, frame: Option<Frame>) -> Verdict {
         let has_ended = self.server != ServerProgress::Sending;
         let can_write = self.buffer_room.is_some() || matches!(frame, Some(Frame::Body { .. }));
         let is_complete = outbox.then == AfterWriting::End && has_ended;
@@ -343,47 +350,40 @@ impl ResponseWriter {
             AfterWriting::StayOpen => frame == Some(Frame::Trailers) && !can_write,
         };
         if must_reset {
-            self.leave(Operation::Reset, operations);
+            self.reset(host);
             return Verdict::Pause;
         }
         // Once a paused stream has been resumed, only resuming it again sends Envoy's buffer.
         if is_complete && frame.is_some() != self.buffer_room.is_some() {
             if can_write {
-                operations.push(Operation::ReplaceBody(Response, outbox.take(usize::MAX)));
-            }
-            if frame.is_none() {
-                operations.push(Operation::Resume(Response));
+                self.send_body(host, outbox.take(usize::MAX), frame);
             }
             return Verdict::Continue;
         }
         let verdict = match (frame, self.buffer_room) {
             (Some(Frame::Body { end: false, .. }), None) if !self.is_kept_open => {
-                operations.push(Operation::ReplaceBody(Response, outbox.take(usize::MAX)));
-                Verdict::Continue
+                self.send_body(host, outbox.take(usize::MAX), frame)
             }
             (None, Some(room)) if !has_ended && outbox.len() > 0 => {
-                operations.push(Operation::ReplaceBody(Response, outbox.take(room)));
-                operations.push(Operation::Resume(Response));
-                Verdict::Pause
+                self.send_body(host, outbox.take(room), frame)
             }
-            _ => self.take_frame(frame, operations),
+            _ => self.take_frame(host, frame),
         };
         self.state = State::Stream(outbox);
         verdict
     }
 
-    fn stop_relay(&mut self, operations: &mut Vec<Operation>) {
+    fn stop_relay(&mut self, host: &dyn Host) {
         if std::mem::take(&mut self.is_relayed) && self.server == ServerProgress::Sending {
-            operations.push(Instruction::Pass.give());
+            Instruction::Pass.give(host);
         }
     }
 
-    /// Answers or resets the stream, after which nothing more is written.
-    fn leave(&mut self, last: Operation, operations: &mut Vec<Operation>) {
+    /// For a stream that is answered or reset, after which nothing more is written.
+    fn leave(&mut self, host: &dyn Host) {
         if std::mem::take(&mut self.is_relayed) {
-            operations.push(Instruction::Pass.give());
+            Instruction::Pass.give(host);
         }
-        operations.push(last);
         self.state = State::Passing;
     }
 }

@@ -2,15 +2,17 @@
 //! trapped leaves behind.
 //!
 //! A trap runs no callback, and a new VM cannot tell which one it replaces. So each new instance
-//! sends every other a liveness check, and reclaims what those that stay silent hold.
+//! sends every other a liveness check, and reclaims what those that stay silent hold. An
+//! instance whose messages have another version stays silent too, and no signal could reach it.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::calls::Host;
 use super::platform::HostPlatform;
-use super::queue::LIVENESS_CHECK;
-use crate::flows::{self, Platform};
+use super::queue::{Message, VERSION};
+use crate::flows;
+use crate::runtime::platform::Platform;
 use crate::state::process::Process;
 use crate::state::workers::{WorkerId, WorkerRecord};
 use crate::state::{FORMAT, Millis};
@@ -20,6 +22,8 @@ pub const LIVENESS_TIMEOUT: Millis = 3000;
 
 /// Losing its queue could not be undone, so a silent instance keeps its slot for this long.
 const SLOT_REUSE_DELAY: Millis = 60_000;
+
+pub const NO_QUEUE: &str = "mcp-bridge cannot register a queue: allow proxy_register_shared_queue in the plugin's capability_restriction_config";
 
 /// A queue wakes only the last to register it, so each instance on each worker has its own.
 pub struct WorkerSlot {
@@ -32,8 +36,9 @@ pub struct WorkerSlot {
 
 impl WorkerSlot {
     /// Called at an instance's first request, because the main thread configures one too. Call
-    /// [`Self::reclaim_from_silent`] once [`LIVENESS_TIMEOUT`] has passed.
-    pub fn claim(platform: &Rc<HostPlatform>) -> Self {
+    /// [`Self::reclaim_from_silent`] once [`LIVENESS_TIMEOUT`] has passed. `None` if Envoy gives no
+    /// queue.
+    pub fn claim(platform: &Rc<HostPlatform>) -> Option<Self> {
         let host = &*platform.host;
         let mut checked = Vec::new();
         for record in WorkerRecord::all(host) {
@@ -44,14 +49,18 @@ impl WorkerSlot {
             }
         }
         let id = WorkerId { slot: Process::claim_slot(host), instance: platform.random_number() };
-        let queue = host.register_queue(&format!("{FORMAT}queue/{}", id.slot)).unwrap_or_default();
+        let Some(queue) = host.register_queue(&format!("{FORMAT}queue/{VERSION}/{}", id.slot))
+        else {
+            Process::free_slot(host, id.slot);
+            return None;
+        };
         // Each message comes with one wake-up, and the slot's last holder has had those.
         while host.dequeue(queue).is_some() {}
         WorkerRecord::create(host, id, queue);
         for other in &checked {
-            host.enqueue(other.queue, LIVENESS_CHECK);
+            Message::LivenessCheck.send(host, other.queue);
         }
-        Self { platform: Rc::clone(platform), id, queue, checked: RefCell::new(checked) }
+        Some(Self { platform: Rc::clone(platform), id, queue, checked: RefCell::new(checked) })
     }
 
     pub fn reclaim_from_silent(&self) {

@@ -1,17 +1,17 @@
 //! One HTTP stream: what its frames mean to its exchange, and what the exchange's actions do to it.
 
-use super::calls::{Buffer, Direction, Frame, HeaderMap, Host, Operation, Verdict};
-use super::pair::{self, InnerStream, RelayTarget};
+use super::calls::{Direction, Frame, Host, LateWrite, Verdict};
+use super::pair::{self, RelayTarget};
 use super::request::{Forward, RequestWriter};
 use super::response::ResponseWriter;
-use crate::flows::{Event, LocalReply, StreamAction};
 use crate::protocol::http::Headers;
+use crate::runtime::event::{Event, LocalReply, StreamAction};
 
 /// Which of Envoy's callbacks is running. That decides which buffers may be touched, and how.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Callback {
     Stream(Direction, Frame),
-    /// A tick, a queue message or a callout's response.
+    /// A tick or a queue message.
     Root,
 }
 
@@ -31,7 +31,8 @@ pub struct Stream {
     relay_target: Option<RelayTarget>,
     forward: Option<Forward>,
     reply: Option<LocalReply>,
-    operations: Vec<Operation>,
+    /// The running callback has answered or reset the stream.
+    is_answered: bool,
     /// A chunk has been paused on, so Envoy's buffer limit may be what ends the stream.
     pub has_buffered: bool,
     pub awaits_translated_response: bool,
@@ -63,7 +64,7 @@ impl Stream {
             relay_target,
             forward: None,
             reply: None,
-            operations: Vec::new(),
+            is_answered: false,
             has_buffered: false,
             awaits_translated_response: false,
         }
@@ -75,21 +76,14 @@ impl Stream {
 
     /// What a frame means to the exchange.
     pub fn read(&mut self, host: &dyn Host, direction: Direction, frame: Frame) -> Option<Event> {
-        let (size, end) = match frame {
-            Frame::Head { end } => (0, end),
-            Frame::Body { size, end } => (size, end),
-            Frame::Trailers => (0, true),
-        };
-        let read_chunk = || host.read(Buffer::Stream(direction), size);
+        let (size, end) = (frame.size(), frame.is_last());
+        let read_chunk = || host.read_body(direction, size);
         match (direction, frame) {
             (Direction::Request, _) if !self.request.is_held() => None,
             (Direction::Request, Frame::Head { .. }) => Some(Event::Wake),
             (Direction::Request, _) => {
-                if let RequestWriter::HeldByInner { inner: inner @ None, .. } = &mut self.request {
-                    *inner = InnerStream::announced(host);
-                    if inner.is_none() {
-                        return Some(Event::Misconfigured(pair::NO_INNER));
-                    }
+                if !self.request.find_inner(host) {
+                    return Some(Event::Misconfigured(pair::NO_INNER));
                 }
                 let end = self.request.count_chunk(size, end);
                 Some(Event::RequestBody { chunk: read_chunk(), end })
@@ -98,10 +92,7 @@ impl Stream {
             (Direction::Response, Frame::Head { .. }) => {
                 self.awaits_translated_response = false;
                 self.response.note_frame(frame);
-                Some(Event::ResponseHead {
-                    headers: host.headers(HeaderMap::Stream(direction)),
-                    end,
-                })
+                Some(Event::ResponseHead { headers: host.headers(direction), end })
             }
             (Direction::Response, _) => {
                 self.response.note_frame(frame);
@@ -111,10 +102,13 @@ impl Stream {
         }
     }
 
-    pub fn apply(&mut self, action: StreamAction) {
-        let (response, operations) = (&mut self.response, &mut self.operations);
+    pub fn apply(&mut self, host: &dyn Host, callback: Callback, action: StreamAction) {
+        let response = &mut self.response;
         match action {
             StreamAction::Forward { edits, body, watch, is_translated } => {
+                if callback == Callback::Root && !self.request.find_inner(host) {
+                    self.reply = Some(LocalReply::internal_error(pair::NO_INNER));
+                }
                 self.awaits_translated_response = is_translated;
                 if watch {
                     let request = &self.request;
@@ -125,61 +119,63 @@ impl Stream {
             }
             StreamAction::Reply(reply) => self.reply = Some(reply),
             StreamAction::AddToLocalReplies(headers) => response.add_to_local_replies(headers),
-            StreamAction::EditResponseHead(edits) => {
-                operations.push(Operation::EditHeaders(Direction::Response, edits))
-            }
+            StreamAction::EditResponseHead(edits) => host.edit_headers(Direction::Response, &edits),
             StreamAction::Release => response.release(),
             StreamAction::Observe => response.observe(),
-            StreamAction::Finish { edits, body } => operations.push(response.finish(edits, body)),
-            StreamAction::Begin { edits } => operations.push(response.begin(edits)),
+            StreamAction::Finish { edits, body } => {
+                host.edit_headers(Direction::Response, &edits);
+                response.finish(body);
+            }
+            StreamAction::Begin { edits } => {
+                host.edit_headers(Direction::Response, &edits);
+                response.begin();
+            }
             StreamAction::KeepOpen => response.keep_open(),
             StreamAction::Write(events) => response.write(events),
             StreamAction::End => response.end(),
             StreamAction::Reset => {
-                response.reset(operations);
+                self.is_answered |= response.reset(host);
                 self.drop_request();
             }
-            StreamAction::SetFilterState(name, value) => {
-                operations.push(Operation::SetTextProperty(name, value));
-            }
+            StreamAction::SetFilterState(name, value) => host.set_property(name, value.as_bytes()),
         }
     }
 
-    /// What must be done to the stream in this callback, and what the callback returns.
-    pub fn advance(&mut self, callback: Callback) -> (Vec<Operation>, Verdict) {
+    /// Does what the exchange has asked for, as far as this callback allows.
+    pub fn advance(&mut self, host: &dyn Host, callback: Callback) -> (Verdict, Option<LateWrite>) {
         if let Some(reply) = self.reply.take_if(|_| !self.request.is_about_to_end()) {
-            self.response.reply(reply, &mut self.operations);
+            self.response.reply(host, reply);
             self.drop_request();
+            self.is_answered = true;
         }
-        let mut operations = std::mem::take(&mut self.operations);
-        let is_answered = operations.iter().any(|operation| {
-            matches!(operation, Operation::SendHttpResponse(_) | Operation::Reset)
-        });
-        let request_frame = callback.frame(Direction::Request);
-        let request_verdict = match (self.forward.take(), request_frame) {
-            _ if is_answered => return (operations, Verdict::Discard),
-            (Some(forward), _) => self.request.forward(forward, request_frame, &mut operations),
-            (None, Some(frame)) => self.request.hold(frame, &mut operations),
-            (None, None) => Verdict::Continue,
-        };
-        let verdict = match request_frame {
-            Some(_) => request_verdict,
-            None => self.advance_response(callback.frame(Direction::Response), &mut operations),
+        let (forward, request_frame) = (self.forward.take(), callback.frame(Direction::Request));
+        if std::mem::take(&mut self.is_answered) {
+            return (Verdict::Discard, None);
+        }
+        let verdict = match (forward, request_frame) {
+            (Some(forward), _) => {
+                let late_write = self.request.forward(host, forward, request_frame);
+                let is_reset = matches!(self.request, RequestWriter::Dropped);
+                return (if is_reset { Verdict::Pause } else { Verdict::Continue }, late_write);
+            }
+            (None, Some(frame)) => self.request.hold(host, frame),
+            (None, None) => self.advance_response(host, callback.frame(Direction::Response)),
         };
         self.has_buffered |= verdict == Verdict::Pause
             && matches!(callback, Callback::Stream(_, Frame::Body { .. }));
-        (operations, verdict)
+        (verdict, self.response.late_write.take())
     }
 
-    fn advance_response(
-        &mut self,
-        frame: Option<Frame>,
-        operations: &mut Vec<Operation>,
-    ) -> Verdict {
-        if let (Some(Frame::Head { end: false }), Some(target)) = (frame, self.relay_target) {
-            self.response.start_relay(target, operations);
+    fn advance_response(&mut self, host: &dyn Host, frame: Option<Frame>) -> Verdict {
+        let body_follows = frame == Some(Frame::Head { end: false });
+        if let (true, Some(target)) = (body_follows, self.relay_target) {
+            self.response.start_relay(host, target);
         }
-        self.response.advance(frame, operations)
+        let verdict = self.response.advance(host, frame);
+        if body_follows {
+            self.response.check_for_buffering_neighbour(host);
+        }
+        verdict
     }
 
     fn drop_request(&mut self) {

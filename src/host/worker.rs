@@ -5,27 +5,30 @@
 //! callback: all that passes between them goes through a queue.
 
 mod admission;
+mod deferred;
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::calls::{self, Buffer, Direction, Frame, HeaderMap, Host, Operation, Verdict};
+use self::deferred::{Deferred, Waiter};
+use super::calls::{Direction, Frame, Host, LateWrite, Verdict};
 use super::platform::HostPlatform;
-use super::queue::{LIVENESS_CHECK, Message};
+use super::queue::{self, Message};
 use super::response::MIN_BUFFER_LIMIT;
 use super::slot::{LIVENESS_TIMEOUT, WorkerSlot};
 use super::stream::{self, Callback, FlagCheck, Stream};
 use super::timers::Timers;
 use crate::config::Config;
-use crate::flows::{
-    self, Action, Callout, CalloutId, Event, LocalReply, Platform, Runtime, Signal, Task,
-    UnreadCall,
-};
+use crate::flows::{self, UnreadCall};
+use crate::runtime::event::{Action, Event, LocalReply, Signal};
+use crate::runtime::platform::Platform;
+use crate::runtime::task::Task;
+use crate::runtime::worker::Runtime;
 use crate::state::process::Process;
-use crate::state::{self, Address, Key, Millis};
+use crate::state::{Address, Key, Millis};
 
 const FLAG_CHECK_INTERVAL: Millis = 500;
 const SHUTDOWN_CHECK_INTERVAL: Millis = 200;
@@ -48,23 +51,22 @@ pub struct Worker {
     runtime: Rc<Runtime>,
     platform: Rc<HostPlatform>,
     root: u32,
-    slot: OnceCell<WorkerSlot>,
+    slot: OnceCell<Option<WorkerSlot>>,
     /// An exchange's number is this plus its context. It is random, so that a late message for the
     /// slot's previous holder matches no exchange.
     first_exchange: u64,
     timers: RefCell<Timers>,
     topics: RefCell<BTreeSet<(Key, u32)>>,
-    /// By Envoy's token: the context that waits for the response, if any does.
-    callouts: RefCell<BTreeMap<u32, Option<(u32, CalloutId)>>>,
+    deferred: RefCell<VecDeque<Deferred>>,
+    /// By Envoy's token: who waits for the response, if anyone does.
+    callouts: RefCell<BTreeMap<u32, Option<Waiter>>>,
     upkeep: RefCell<BTreeMap<Upkeep, Millis>>,
     /// It drops for good once a stream has shown that its limit is lower.
     assumed_buffer_limit: Cell<usize>,
     /// A body callback has come while the head was held, so the filter is loaded as it must be.
     has_flag: Cell<bool>,
-    was_last_request_mcp: Cell<bool>,
     /// A translated request has just been redirected, and the next stream is that request again.
     expects_redirected_request: Cell<bool>,
-    is_shutting_down: Cell<bool>,
 }
 
 /// The worker's own timed jobs.
@@ -87,8 +89,7 @@ struct Running {
 }
 
 impl Worker {
-    pub fn new(host: Rc<dyn Host>, config: Config, root: u32) -> Self {
-        let platform = HostPlatform::new(host);
+    pub fn new(platform: Rc<HostPlatform>, config: Config, root: u32) -> Self {
         let worker = Self {
             running: RefCell::default(),
             unread_calls: RefCell::default(),
@@ -99,13 +100,12 @@ impl Worker {
             slot: OnceCell::new(),
             timers: RefCell::default(),
             topics: RefCell::default(),
+            deferred: RefCell::default(),
             callouts: RefCell::default(),
             upkeep: RefCell::default(),
             assumed_buffer_limit: Cell::new(USUAL_BUFFER_LIMIT),
             has_flag: Cell::new(false),
-            was_last_request_mcp: Cell::new(false),
             expects_redirected_request: Cell::new(false),
-            is_shutting_down: Cell::new(false),
         };
         flows::prepare(&worker.runtime);
         worker
@@ -117,14 +117,16 @@ impl Worker {
         &*self.platform.host
     }
 
-    fn slot(&self) -> &WorkerSlot {
-        self.slot.get_or_init(|| {
-            let slot = WorkerSlot::claim(&self.platform);
+    /// The first call claims it.
+    fn slot(&self) -> Option<&WorkerSlot> {
+        let claim = || {
+            let slot = WorkerSlot::claim(&self.platform)?;
             Process::announce(self.host(), slot.id.slot, slot.queue);
             self.runtime.budget.attach(slot.id);
             self.schedule(Upkeep::ReclaimFromSilentWorkers, LIVENESS_TIMEOUT);
-            slot
-        })
+            Some(slot)
+        };
+        self.slot.get_or_init(claim).as_ref()
     }
 
     pub fn on_frame(&self, context: u32, direction: Direction, frame: Frame) -> Verdict {
@@ -132,8 +134,8 @@ impl Worker {
             if self.expects_redirected_request.replace(false) && self.refuse_if_redirected() {
                 return Verdict::Pause;
             }
-            if !self.admit(context, !end) {
-                return Verdict::Continue;
+            if let Some(verdict) = self.admit(context, !end) {
+                return verdict;
             }
         } else if let (Direction::Response, Frame::Head { .. }) = (direction, frame) {
             self.check_status_of_unread_call(context);
@@ -163,12 +165,12 @@ impl Worker {
     }
 
     pub fn on_tick(&self) {
-        let due = self.timers.borrow_mut().take_due(self.host());
+        let mut due = self.timers.borrow_mut().take_due(self.host());
+        // Upkeep goes first, while the callback still counts as the root context's.
+        if due.remove(&self.root) {
+            self.do_upkeep();
+        }
         for context in due {
-            if context == self.root {
-                self.do_upkeep();
-                continue;
-            }
             self.wake(context, |running| {
                 running.deadline = None;
                 match running.flag_check.take_if(|check| check.has_body_arrived(self.host())) {
@@ -179,12 +181,16 @@ impl Worker {
         }
     }
 
-    pub fn on_message(&self, message: Vec<u8>) {
-        if message == LIVENESS_CHECK {
-            self.runtime.budget.publish();
-            return Process::announce(self.host(), self.slot().id.slot, self.slot().queue);
-        }
-        match state::decode(&message) {
+    pub fn on_queue_ready(&self, queue: u32) {
+        let message = self.host().dequeue(queue).unwrap_or_default();
+        match queue::decode(&message) {
+            Some(Message::LivenessCheck) => {
+                self.runtime.budget.publish();
+                if let Some(slot) = self.slot() {
+                    Process::announce(self.host(), slot.id.slot, slot.queue);
+                }
+            }
+            Some(Message::RunDeferred) => _ = self.run_next_deferred(),
             Some(Message::Signal { signal: Signal::GiveWay { resource, group }, .. }) => {
                 self.runtime.budget.revoke_from(resource, group);
                 self.serve_budget();
@@ -202,51 +208,35 @@ impl Worker {
                     self.deliver(context, signal.clone());
                 }
             }
-            Some(Message::Chunk { exchange, bytes, end }) => {
+            Some(Message::Relayed { exchange, frame, bytes }) => {
                 self.wake(self.context_of(exchange), |running| {
-                    let response = &mut running.stream.as_mut()?.response;
-                    if end {
-                        response.note_end();
-                    }
-                    Some(Event::ResponseBody { chunk: bytes.to_vec(), end })
+                    running.stream.as_mut()?.response.note_progress(frame);
+                    Some(Event::ResponseBody { chunk: bytes.to_vec(), end: frame.is_last() })
                 });
             }
-            Some(Message::Write { exchange }) => self.wake(self.context_of(exchange), |running| {
-                running.has_write_queued = false;
-                None
-            }),
-            Some(Message::StartCallouts) | None => {}
+            Some(Message::Resume { .. }) | None => {
+                log::debug!("dropped a message of another version")
+            }
         }
-    }
-
-    pub fn on_callout_response(&self, token: u32, body_size: Option<usize>) {
-        let waiting = self.callouts.borrow_mut().remove(&token);
-        let Some((context, id)) = waiting.flatten() else { return };
-        // An event stream may hold notifications besides its response.
-        let most = self.runtime.config.limits.max_body_bytes.saturating_mul(2);
-        let response = body_size.filter(|&size| size <= most).map(|size| {
-            let host = self.host();
-            (host.headers(HeaderMap::CalloutResponse), host.read(Buffer::CalloutResponse, size))
-        });
-        self.wake(context, |_| Some(Event::CalloutResponse { id, response }));
     }
 
     /// Envoy would cancel the callouts of a deleted context, such as the DELETE of a session whose
     /// request has just ended. So the worker stays until it has nothing left to do.
-    pub fn begin_shutdown(&self) {
-        self.is_shutting_down.set(true);
-        self.schedule(Upkeep::CheckShutdown, SHUTDOWN_CHECK_INTERVAL);
-    }
-
-    pub fn is_shut_down(&self) -> bool {
-        self.is_shutting_down.get()
-            && self.callouts.borrow().is_empty()
+    pub fn on_shutdown(&self) -> bool {
+        let is_idle = self.callouts.borrow().is_empty()
+            && self.deferred.borrow().is_empty()
             && self.running.borrow().is_empty()
-            && self.unread_calls.borrow().is_empty()
+            && self.unread_calls.borrow().is_empty();
+        if is_idle {
+            self.host().set_tick_period(0);
+        } else {
+            self.schedule(Upkeep::CheckShutdown, SHUTDOWN_CHECK_INTERVAL);
+        }
+        is_idle
     }
 
-    fn address_of(&self, context: u32) -> Address {
-        Address { slot: self.slot().id.slot, exchange: self.first_exchange + u64::from(context) }
+    fn address_of(&self, slot: &WorkerSlot, context: u32) -> Address {
+        Address { slot: slot.id.slot, exchange: self.first_exchange + u64::from(context) }
     }
 
     /// No stream has context zero.
@@ -269,8 +259,7 @@ impl Worker {
 
     /// Its exchange ended with the first stream, so nothing could translate its response.
     fn refuse_if_redirected(&self) -> bool {
-        let original_url =
-            self.host().header(HeaderMap::Stream(Direction::Request), "x-envoy-original-url");
+        let original_url = self.host().header(Direction::Request, "x-envoy-original-url");
         let is_redirected = original_url.is_some_and(|url| !url.is_empty());
         if is_redirected {
             self.host().send_http_response(&LocalReply::internal_error(INTERNAL_REDIRECT));
@@ -316,16 +305,20 @@ impl Worker {
         let mut all = self.running.borrow_mut();
         let Some(running) = all.get_mut(&context) else { return Verdict::Continue };
         let event = event(running);
-        let (operations, verdict) = self.step(context, running, callback, event);
+        let (verdict, late_write) = self.step(context, running, callback, event);
         if running.task.is_finished() && running.stream.is_none() {
             all.remove(&context);
         }
-        // A write can re-enter the VM, so nothing may be borrowed while the operations are made.
         drop(all);
         self.serve_budget();
-        let is_open =
-            || self.running.borrow().get(&context).is_some_and(|running| running.stream.is_some());
-        if calls::perform(self.host(), operations, &is_open) { verdict } else { Verdict::Discard }
+        if let Some(LateWrite { direction, body }) = late_write {
+            self.host().replace_body(direction, &body);
+            // The write may have failed the stream.
+            if self.running.borrow().get(&context).is_some_and(|own| own.stream.is_some()) {
+                self.host().resume(direction);
+            }
+        }
+        verdict
     }
 
     fn step(
@@ -333,24 +326,23 @@ impl Worker {
         context: u32,
         running: &mut Running,
         callback: Callback,
-        mut event: Option<Event>,
-    ) -> (Vec<Operation>, Verdict) {
-        while let Some(next) = event.take() {
+        event: Option<Event>,
+    ) -> (Verdict, Option<LateWrite>) {
+        if let Some(event) = event {
             let limit = self.assumed_buffer_limit.get();
             let room = running.stream.as_ref().map_or(0, |own| own.response.last_write_room(limit));
-            for action in running.task.handle(next, room) {
-                event = self.perform(context, running, action).or(event);
+            for action in running.task.handle(event, room) {
+                self.perform(context, running, callback, action);
             }
         }
-        let mut outcome = (Vec::new(), Verdict::Continue);
+        let mut outcome = (Verdict::Continue, None);
         let mut unwritten_bytes = 0;
         if let Some(stream) = &mut running.stream {
-            outcome = stream.advance(callback);
+            outcome = stream.advance(self.host(), callback);
             unwritten_bytes = stream.response.unwritten_bytes();
             if stream.response.wants_callback() && !running.has_write_queued {
                 running.has_write_queued = true;
-                let write = Message::Write { exchange: self.address_of(context).exchange };
-                self.host().enqueue(self.slot().queue, &state::encode(&write));
+                self.defer(Deferred::Write { context });
             }
         }
         running.task.charge_unwritten(unwritten_bytes);
@@ -358,15 +350,15 @@ impl Worker {
         outcome
     }
 
-    /// Returns an event that the action has caused at once.
-    fn perform(&self, context: u32, running: &mut Running, action: Action) -> Option<Event> {
+    fn perform(&self, context: u32, running: &mut Running, callback: Callback, action: Action) {
         match action {
-            Action::Stream(action) => running.stream.as_mut()?.apply(action),
+            Action::Stream(action) => {
+                if let Some(stream) = &mut running.stream {
+                    stream.apply(self.host(), callback, action);
+                }
+            }
             Action::Callout { callout, id } => {
-                let is_started = self.start_callout(&callout, id.map(|id| (context, id)));
-                return id
-                    .filter(|_| !is_started)
-                    .map(|id| Event::CalloutResponse { id, response: None });
+                self.defer(Deferred::Callout(callout, id.map(|id| Waiter { context, id })));
             }
             Action::Subscribe(topic) => {
                 if self.topics.borrow_mut().insert((topic, context)) {
@@ -374,27 +366,19 @@ impl Worker {
                 }
             }
             Action::Publish(topic, signal) => {
-                let message = state::encode(&Message::Published { topic, signal });
+                let message = queue::encode(&Message::Published { topic, signal });
                 for queue in Process::load(self.host()).queues() {
                     self.host().enqueue(queue, &message);
                 }
             }
             Action::Send(to, signal) => self.send(to, signal),
         }
-        None
-    }
-
-    fn start_callout(&self, callout: &Callout, waiting: Option<(u32, CalloutId)>) -> bool {
-        let Some(token) = self.host().dispatch_http_call(callout) else { return false };
-        self.callouts.borrow_mut().insert(token, waiting);
-        true
     }
 
     /// An address may come from a client, so only a queue of the bridge's own is ever written to.
     fn send(&self, to: Address, signal: Signal) {
         if let Some(queue) = Process::load(self.host()).queue(to.slot) {
-            let message = Message::Signal { exchange: to.exchange, signal };
-            self.host().enqueue(queue, &state::encode(&message));
+            Message::Signal { exchange: to.exchange, signal }.send(self.host(), queue);
         } else if let Some((sender, receipt)) = signal.bounce() {
             self.send(sender, receipt);
         }
@@ -446,13 +430,14 @@ impl Worker {
     }
 
     fn do_upkeep(&self) {
-        self.host().select_context(self.root);
         let now = self.host().now();
         let due: Vec<_> = self.upkeep.borrow_mut().extract_if(.., |_, due| *due <= now).collect();
         for (job, _) in due {
             match job {
                 Upkeep::PublishGauges => self.runtime.budget.publish(),
-                Upkeep::ReclaimFromSilentWorkers => self.slot().reclaim_from_silent(),
+                Upkeep::ReclaimFromSilentWorkers => {
+                    self.slot().into_iter().for_each(WorkerSlot::reclaim_from_silent)
+                }
                 Upkeep::DeleteIdleUpstreamSessions => {
                     let (deletions, delay) = flows::reap_idle_sessions(&self.runtime);
                     for deletion in &deletions {
@@ -460,7 +445,13 @@ impl Worker {
                     }
                     self.schedule(job, delay);
                 }
-                Upkeep::CheckShutdown => self.schedule(job, SHUTDOWN_CHECK_INTERVAL),
+                Upkeep::CheckShutdown => {
+                    // The queues of a module that has been replaced wake nobody.
+                    while self.run_next_deferred() {}
+                    if self.on_shutdown() {
+                        self.host().finish_shutdown();
+                    }
+                }
             }
         }
     }

@@ -150,8 +150,8 @@ impl Resource {
         [Self::Bytes, Self::Exchanges, Self::STREAMS, Self::HELD_CALLS, Self::SUBSCRIPTIONS];
 }
 
-/// A message between exchanges, on any worker. It is part of the queues' format, so a new variant
-/// goes at the end.
+/// A message between exchanges, on any worker. A release that changes it raises the version in
+/// `host/queue.rs`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Signal {
     /// The client has cancelled the request whose id has this digest.

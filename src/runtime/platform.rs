@@ -6,7 +6,6 @@ use crate::state::{Millis, Store};
 pub trait Platform: Store {
     fn now(&self) -> Millis;
     fn random(&self) -> [u8; 16];
-    fn warn(&self, message: &str);
     fn count(&self, stat: Stat, change: i64);
     fn set_gauge(&self, stat: Stat, value: u64);
 

@@ -72,7 +72,7 @@ impl Runtime {
         let mut quiet_until = self.quiet_until.borrow_mut();
         if quiet_until.get(kind).is_none_or(|&until| now >= until) {
             quiet_until.insert(kind, now + WARNING_INTERVAL);
-            self.platform.warn(&message.to_string());
+            log::warn!("{message}");
         }
     }
 }

@@ -4,15 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use crate::checks::simulator::parked::{Kind, Parked};
-use crate::checks::simulator::{ends_cleanly_in_any_order, held_call, transcript};
+use crate::checks::simulator::{ends_cleanly_in_any_order, held_call, log, transcript};
 use crate::generate::{choices, for_all};
 
 #[test]
 fn any_order_of_events_ends_cleanly() {
     let reached = RefCell::new(BTreeSet::new());
     for_all(300, choices(1200), |choices| {
-        let names = ends_cleanly_in_any_order(&choices);
-        reached.borrow_mut().extend(names);
+        let (names, lines) = log::capture(|| ends_cleanly_in_any_order(&choices));
+        let warnings = lines.into_iter().filter(|line| line.starts_with("WARN "));
+        reached.borrow_mut().extend(names.into_iter().chain(warnings));
     });
     // The scripts must keep reaching the states that matter, or the above would prove little.
     let reached = reached.into_inner();
@@ -38,6 +39,7 @@ fn any_order_of_events_ends_cleanly() {
         "re-entry",
         "shutdown put off",
         "trap",
+        "what it held has been reclaimed",
         "endpoint",
         "question",
         "resumption point",

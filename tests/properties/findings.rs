@@ -45,8 +45,6 @@ impl Platform for Process {
         [7; 16]
     }
 
-    fn warn(&self, _: &str) {}
-
     fn count(&self, _: Stat, _: i64) {}
 
     fn route_name(&self) -> Option<String> {

@@ -1,14 +1,11 @@
-//! Format 1 of all that outlives a release: session ids, shared data and queue messages.
+//! Format 1 of all that outlives a release: session ids and shared data.
 //!
 //! Every later release must open these bytes. If a test here fails, do not change its literal:
 //! add a new format beside the old one.
 
 use std::fmt::Debug;
 
-use mcp_bridge::flows::{Credentials, Resource, Signal};
-use mcp_bridge::host::queue::{Message, Resume};
 use mcp_bridge::protocol::annotations::{Annotation, ArgumentType, InvalidAnnotation};
-use mcp_bridge::protocol::http::{self, Headers};
 use mcp_bridge::protocol::json::Document;
 use mcp_bridge::protocol::listen::{Lists, Offers};
 use mcp_bridge::protocol::meta::LogLevel;
@@ -28,14 +25,13 @@ use mcp_bridge::state::workers::{GroupId, Holdings, Share, WorkerId, WorkerRecor
 use mcp_bridge::state::{self, Address, Key, Store};
 use mcp_bridge::translate::declaration::{Declaration, Elicitation, Inputs, Sampling};
 use mcp_bridge::translate::tools::ToolFacts;
-use serde::{Deserialize, Serialize};
 
 use crate::checks::MemoryStore;
 
 /// A name, a space and the bytes in hexadecimal, on each line.
 const RECORDED: &str = include_str!("format-1.txt");
 
-/// The same for the keys, extensions and signals that release 0.1.0 does not know, and ignores.
+/// The same for the keys and extensions that release 0.1.0 does not know, and ignores.
 const ADDITIONS: &str = include_str!("format-1-additions.txt");
 
 const ADDRESS: Address = Address { slot: 3, exchange: 70_000 };
@@ -59,13 +55,6 @@ fn recorded(name: &str) -> &'static [u8] {
 }
 
 /// During a reload the older release reads what the newer writes, so both ways are pinned.
-#[track_caller]
-fn assert_pinned<T: Serialize + Deserialize<'static> + PartialEq + Debug>(name: &str, value: T) {
-    assert_eq!(state::encode(&value), recorded(name), "{name}");
-    assert_eq!(state::decode(recorded(name)), Some(value), "{name}");
-}
-
-/// The same for the value of a table.
 #[track_caller]
 fn assert_stored<T: Value + PartialEq + Debug>(name: &str, value: T) {
     assert_eq!(value.to_bytes(), recorded(name), "{name}");
@@ -285,33 +274,4 @@ fn keys_and_buckets() {
         ],
         ["sessions", "upstream_sessions", "tools", "caller_eras", "fetches"]
     );
-}
-
-#[test]
-fn queue_messages() {
-    let headers = Headers::default().with("authorization", "Bearer x");
-    let credentials = Credentials { headers, query: "k=v".to_owned() };
-    for (name, signal) in [
-        ("cancel", Signal::Cancel(KEY)),
-        ("session_ended", Signal::SessionEnded),
-        ("resubscribed", Signal::Resubscribed),
-        ("listening", Signal::Listening(vec!["a:".to_owned()])),
-        ("push", Signal::Push { events: ":\n\n".to_owned(), from: Some(ADDRESS) }),
-        ("receipt", Signal::Receipt(true)),
-        ("answer", Signal::Answer { session: KEY, number: 2, message: "{}".into(), credentials }),
-        ("resume", Signal::Resume { session: KEY, after: 2, from: ADDRESS }),
-        ("upstream_session_changed", Signal::Finished),
-        ("give_way", Signal::GiveWay { resource: Resource::HELD_CALLS, group: GroupId(7) }),
-        ("revoked_bytes", Signal::Revoked(Resource::Bytes)),
-        ("revoked_exchanges", Signal::Revoked(Resource::Exchanges)),
-        ("revoked_streams", Signal::Revoked(Resource::STREAMS)),
-    ] {
-        assert_pinned(&format!("signal.{name}"), Message::Signal { exchange: 300, signal });
-    }
-    assert_pinned("published", Message::Published { topic: KEY, signal: Signal::SessionEnded });
-    assert_pinned("chunk", Message::Chunk { exchange: 300, bytes: b"\xff\x00", end: true });
-    assert_pinned("write", Message::Write { exchange: 300 });
-    assert_pinned("start_callouts", Message::StartCallouts);
-    let edits = vec![http::set("a", "b"), http::unset("c")];
-    assert_pinned("resume", Resume { context: 5, edits, body: Some(b"{}"), relay_response: true });
 }

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use mcp_bridge::host::queue;
+use mcp_bridge::protocol::http;
 use mcp_bridge::protocol::json::{Document, MAX_DEPTH};
 use mcp_bridge::protocol::jsonrpc::Message;
 use mcp_bridge::protocol::method::Method;
@@ -173,8 +175,22 @@ fn a_forged_session_id_adds_nothing_to_a_request() {
     );
 }
 
+fn queue_message() -> queue::Message<'static> {
+    let edits = vec![http::set("a", "b"), http::unset("c")];
+    queue::Message::Resume { context: 5, edits, body: Some(b"{}"), relay_response: true }
+}
+
+#[test]
+fn a_queue_message_of_another_version_is_dropped() {
+    let mut bytes = queue::encode(&queue_message());
+    assert_eq!(queue::decode(&bytes), Some(queue_message()));
+    bytes[0] += 1;
+    assert_eq!(queue::decode::<queue::Message<'_>>(&bytes), None);
+}
+
 #[test]
 fn a_damaged_message_or_record_decodes_or_is_refused() {
-    let damaged = nearly(nearly(select(formats::encodings())));
+    let originals = [formats::encodings(), vec![queue::encode(&queue_message())]].concat();
+    let damaged = nearly(nearly(select(originals)));
     for_both_verdicts(2000, damaged, |bytes| messages::decode_or_are_refused(&bytes) > 0);
 }

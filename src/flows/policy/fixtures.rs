@@ -35,7 +35,6 @@ impl Platform for EmptyPlatform {
     fn random(&self) -> [u8; 16] {
         [0; 16]
     }
-    fn warn(&self, _: &str) {}
     fn count(&self, _: Stat, _: i64) {}
     fn route_name(&self) -> Option<String> {
         None

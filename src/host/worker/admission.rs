@@ -2,43 +2,44 @@
 
 use super::{Running, Worker};
 use crate::config::Role;
-use crate::flows::{self, Task, UnreadCall};
-use crate::host::calls::{self, Direction, HeaderMap};
+use crate::flows::{self, UnreadCall};
+use crate::host::calls::{Direction, Verdict};
 use crate::host::pair::{Instruction, RelayTarget};
+use crate::host::slot::{NO_QUEUE, WorkerSlot};
 use crate::host::stream::{FlagCheck, Stream};
 use crate::protocol::http;
+use crate::runtime::event::LocalReply;
+use crate::runtime::task::Task;
 
 impl Worker {
-    /// Starts the exchange for a new request, and says whether it needed one.
-    pub(super) fn admit(&self, context: u32, has_body: bool) -> bool {
-        let (host, config) = (self.host(), &self.runtime.config);
-        let map = HeaderMap::Stream(Direction::Request);
-        // Like traffic comes together, so the one host call that is likely to be enough goes first.
-        if !self.was_last_request_mcp.replace(false) {
-            let target = host.header(map, http::PATH).unwrap_or_default();
-            if !config.may_be_endpoint(&String::from_utf8_lossy(&target)) {
-                return false;
-            }
-        }
-        // The outer instance of an earlier pair in the chain has taken the request.
-        if self.is_paired() && Instruction::given(host).is_some() {
-            return false;
-        }
-        let Some(request) = flows::recognize(&self.runtime, host.headers(map)) else {
-            return false;
+    /// Starts the exchange for a new request, or returns the verdict on one that gets none.
+    pub(super) fn admit(&self, context: u32, has_body: bool) -> Option<Verdict> {
+        let host = self.host();
+        let Some(request) = flows::recognize(&self.runtime, host.headers(Direction::Request))
+        else {
+            log::debug!("stream {context}: passed, because it is not a request to an MCP endpoint");
+            return Some(Verdict::Continue);
         };
-        self.was_last_request_mcp.set(true);
-        let address = self.address_of(context);
+        if self.is_paired() && Instruction::given(host).is_some() {
+            log::debug!("stream {context}: passed, because an earlier pair has taken it");
+            return Some(Verdict::Continue);
+        }
+        let Some(slot) = self.slot() else {
+            self.runtime.warn("misconfigured", format_args!("{NO_QUEUE}"));
+            host.send_http_response(&LocalReply::internal_error(NO_QUEUE));
+            return Some(Verdict::Pause);
+        };
+        let address = self.address_of(slot, context);
         if has_body && let Some(call) = UnreadCall::of(&self.runtime, address, &request) {
             self.pass_unread_call(context, call);
-            return false;
+            return Some(Verdict::Continue);
         }
-        let stream = Stream::new(&request.headers, has_body, self.relay_target(context));
+        let stream = Stream::new(&request.headers, has_body, self.relay_target(slot, context));
         let needs_check = has_body && !self.is_paired() && !self.has_flag.get();
         let flag_check = needs_check.then(|| FlagCheck::new(&request.headers));
         let task = flows::start(&self.runtime, address, request, has_body);
         self.add_running(context, task, stream, flag_check);
-        true
+        None
     }
 
     fn pass_unread_call(&self, context: u32, call: UnreadCall) {
@@ -49,13 +50,13 @@ impl Worker {
         self.serve_budget();
         // Only one outer instance can read a response, so that of a second pair must be told.
         if self.is_paired() {
-            calls::perform(self.host(), vec![Instruction::Pass.give()], &|| true);
+            Instruction::Pass.give(self.host());
         }
     }
 
     pub(super) fn check_status_of_unread_call(&self, context: u32) {
         let Some(call) = self.take_unread_call(context) else { return };
-        let status = self.host().header(HeaderMap::Stream(Direction::Response), http::STATUS);
+        let status = self.host().header(Direction::Response, http::STATUS);
         if status.is_some_and(|status| UnreadCall::may_be_refused_by(&status)) {
             return self.start_task_of(context, call);
         }
@@ -68,10 +69,10 @@ impl Worker {
     }
 
     /// For an unread call that has been refused, or whose stream has closed with no response.
-    #[cold]
     pub(super) fn start_task_of(&self, context: u32, call: UnreadCall) {
-        let task = call.into_task(&self.runtime, self.address_of(context));
-        self.add_running(context, task, Stream::passed(self.relay_target(context)), None);
+        let Some(slot) = self.slot() else { return };
+        let task = call.into_task(&self.runtime, self.address_of(slot, context));
+        self.add_running(context, task, Stream::passed(self.relay_target(slot, context)), None);
     }
 
     fn add_running(&self, context: u32, task: Task, stream: Stream, flag_check: Option<FlagCheck>) {
@@ -90,8 +91,8 @@ impl Worker {
         self.runtime.config.role == Role::Outer
     }
 
-    fn relay_target(&self, context: u32) -> Option<RelayTarget> {
-        let (queue, exchange) = (self.slot().queue, self.address_of(context).exchange);
+    fn relay_target(&self, slot: &WorkerSlot, context: u32) -> Option<RelayTarget> {
+        let (queue, exchange) = (slot.queue, self.address_of(slot, context).exchange);
         self.is_paired().then_some(RelayTarget { queue, exchange })
     }
 }

@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use serde_json::Value;
+pub use support::compression::{deflate, gzip};
 
 pub fn base64_header(text: &str) -> String {
     format!("=?base64?{}?=", STANDARD.encode(text))
@@ -48,27 +49,4 @@ pub fn call_hidden_in_utf7(mut decoy: Value, params: &str) -> String {
     let hidden = format!(r#""}},"id":1,"method":"tools/call","params":{{{params},"padding":""#);
     decoy["params"]["padding"] = format!("+{}-", STANDARD_NO_PAD.encode(utf16be(&hidden))).into();
     decoy.to_string()
-}
-
-pub fn gzip(bytes: &[u8]) -> Vec<u8> {
-    const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
-    let shift = |crc: u32, _| (crc >> 1) ^ ((crc & 1) * 0xedb8_8320);
-    let crc = !bytes.iter().fold(!0, |crc, &byte| (0..8).fold(crc ^ u32::from(byte), shift));
-    let length = u32::try_from(bytes.len()).unwrap();
-    [&HEADER[..], &uncompressed_block(bytes), &crc.to_le_bytes(), &length.to_le_bytes()].concat()
-}
-
-/// The zlib format, which HTTP calls `deflate`.
-pub fn deflate(bytes: &[u8]) -> Vec<u8> {
-    const MODULUS: u32 = 65521;
-    let (low, high) = bytes.iter().fold((1, 0), |(low, high), &byte| {
-        let low = (low + u32::from(byte)) % MODULUS;
-        (low, (high + low) % MODULUS)
-    });
-    [&[0x78, 1][..], &uncompressed_block(bytes), &(high << 16 | low).to_be_bytes()].concat()
-}
-
-fn uncompressed_block(bytes: &[u8]) -> Vec<u8> {
-    let length = u16::try_from(bytes.len()).unwrap();
-    [&[1][..], &length.to_le_bytes(), &(!length).to_le_bytes(), bytes].concat()
 }

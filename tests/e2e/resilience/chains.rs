@@ -153,12 +153,8 @@ impl Chain {
             self.cluster_name();
         manager["http_filters"] = json!([filter("router.v3.Router", json!({}))]);
         if self.neighbour != Neighbour::Http2 {
-            // The repeated text of the tests shrinks more than the default allows.
-            let mut library = gzip("decompressor");
-            library["typed_config"]["max_inflate_ratio"] = json!(1032);
-            let config = json!({"decompressor_library": library});
             let filters = manager["http_filters"].as_array_mut().unwrap();
-            filters.insert(0, filter("decompressor.v3.Decompressor", config));
+            filters.insert(0, decompressor());
         }
         listener
     }
@@ -192,9 +188,16 @@ fn move_to(listener: &mut Value, port: u16) {
     listener["address"]["socket_address"]["port_value"] = json!(port);
 }
 
-fn filter(kind: &str, mut config: Value) -> Value {
+pub fn filter(kind: &str, mut config: Value) -> Value {
     config["@type"] = json!(format!("type.googleapis.com/envoy.extensions.filters.http.{kind}"));
     json!({"name": "stock", "typed_config": config})
+}
+
+pub fn decompressor() -> Value {
+    // The repeated text of the tests shrinks more than the default allows.
+    let mut library = gzip("decompressor");
+    library["typed_config"]["max_inflate_ratio"] = json!(1032);
+    filter("decompressor.v3.Decompressor", json!({"decompressor_library": library}))
 }
 
 fn gzip(direction: &str) -> Value {

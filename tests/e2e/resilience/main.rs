@@ -4,6 +4,7 @@ mod chains;
 mod expect_continue;
 mod fair_shares;
 mod fixtures;
+mod host_calls;
 mod long_streams;
 mod memory;
 mod protocol_upgrades;

@@ -80,6 +80,8 @@ fn initialize_and_a_small_call_with_a_cold_and_a_warm_tool_cache() {
     });
 }
 
+/// In single mode these get past a small limit only if Envoy drops the chunks that the module
+/// discards. The ABI does not promise that: see `discard_chunk` in `src/host/sdk/contexts.rs`.
 #[test]
 fn a_large_request_and_a_large_result() {
     on_every_chain(modern_server, |chain, gateway| {
@@ -110,6 +112,23 @@ fn a_large_request_that_meets_a_cold_tool_cache_or_is_chunked() {
         assert_outcome_of_waiting_request(chain, gateway, &post.clone().send());
         assert_serves(&session, 1);
         assert_outcome_of_waiting_request(chain, gateway, &post.chunked(4 * KIB).send());
+    });
+}
+
+/// Envoy fails such a stream in the middle of the module's write.
+#[test]
+fn a_request_that_passes_the_limit_only_once_it_is_translated() {
+    on_every_chain(modern_server, |chain, gateway| {
+        let session = gateway.session(LATEST);
+        assert_serves(&session, 1);
+        let padding = chain.limit - 10 - tool_call("text", 0, 1).to_string().len();
+        let post = session.post(tool_call("text", padding, 1));
+        for response in [post.clone().send(), post.chunked(500).send()] {
+            if response.status != 413 {
+                assert_text(&response.message(), 1);
+            }
+        }
+        assert_serves(&session, 1);
     });
 }
 

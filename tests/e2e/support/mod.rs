@@ -15,6 +15,7 @@
 //! `BRIDGE_MODE` picks the [`Mode`], `ENVOY` names the binary, and `make build` writes the module.
 
 pub mod chart;
+pub mod compression;
 mod envoy;
 pub mod filters;
 mod gateway;

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use mcp_bridge::host::queue::{Message, Resume};
+use mcp_bridge::host::queue::Message;
 use mcp_bridge::state::table::Value;
 use mcp_bridge::state::tools::Catalog;
 use mcp_bridge::state::workers::WorkerRecord;
@@ -21,7 +21,6 @@ pub fn decode_or_are_refused(bytes: &[u8]) -> usize {
     }
     let decoded = [
         round_trip::<Message<'_>>(bytes, &mut Vec::new()),
-        round_trip::<Resume<'_>>(bytes, &mut Vec::new()),
         round_trip::<Option<WorkerRecord>>(bytes, &mut Vec::new()),
         table_round_trip::<sessions::SessionRecord>(bytes),
         table_round_trip::<upstream_sessions::UpstreamEntry>(bytes),

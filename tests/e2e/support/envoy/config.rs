@@ -55,6 +55,7 @@ pub struct EnvoyConfig {
     ports: BTreeMap<u16, u16>,
     arguments: Vec<String>,
     pub(super) workers: usize,
+    pub(super) log_level: &'static str,
     pub(super) may_trap: bool,
 }
 
@@ -102,6 +103,7 @@ impl EnvoyConfig {
             ports: BTreeMap::new(),
             arguments: Vec::new(),
             workers: 2,
+            log_level: "info",
             may_trap: false,
         }
     }
@@ -184,6 +186,11 @@ impl EnvoyConfig {
     /// Sets the number of worker threads, which is otherwise two.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers, ..self }
+    }
+
+    /// Sets the level of the module's log, which is otherwise `info`.
+    pub fn log_level(self, log_level: &'static str) -> Self {
+        Self { log_level, ..self }
     }
 
     /// Loads the module at `path`, whose traps do not fail the test. A crash of Envoy still does.

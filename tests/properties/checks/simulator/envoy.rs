@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use mcp_bridge::host::Vm;
 use mcp_bridge::protocol::http;
 use mcp_bridge::state::Millis;
 use serde_json::Value;
@@ -11,7 +10,7 @@ use serde_json::Value;
 use super::super::Dice;
 use super::filter_manager::FilterManager;
 use super::process::{Dispatch, Process, WORKERS};
-use super::sandbox::{Context, Sandbox};
+use super::sandbox::{Context, Sandbox, Vm};
 use super::server::{Close, Request, Response, Server};
 use super::stream::{Framing, Stream};
 
@@ -142,7 +141,7 @@ impl<'a> Envoy<'a> {
             Step::WakeUp { worker } => {
                 let posted = self.process.wake_ups.borrow_mut()[worker].pop_front();
                 let (root, queue) = posted.expect("a wake-up");
-                root.call(|vm| vm.on_queue_ready(root.id, queue));
+                root.wake_up(queue);
             }
             Step::Frame { stream } => self.streams[stream].step(),
             Step::CalloutResponse { flight } => {

@@ -13,7 +13,7 @@ use mcp_bridge::host::{Frame, Verdict};
 use mcp_bridge::protocol::http::{self, Headers};
 
 use super::process::Process;
-use super::sandbox::Context;
+use super::sandbox::{Callback, Context};
 
 pub const CODE_DETAILS: &str = "response/code_details";
 
@@ -41,6 +41,9 @@ pub struct FilterManager {
     response: RefCell<Half>,
     properties: RefCell<BTreeMap<String, Vec<u8>>>,
     is_closed: Cell<bool>,
+    /// Envoy keeps a local reply back until a callback of the request has returned.
+    is_in_request_callback: Cell<bool>,
+    prepared_reply: Cell<Option<(LocalReply, &'static str)>>,
 }
 
 /// One direction of the stream.
@@ -136,6 +139,8 @@ impl FilterManager {
             response: half(),
             properties: RefCell::default(),
             is_closed: Cell::new(false),
+            is_in_request_callback: Cell::new(false),
+            prepared_reply: Cell::new(None),
         })
     }
 
@@ -214,9 +219,7 @@ impl FilterManager {
 
     pub fn replace_body(&self, direction: Direction, filter: usize, body: &[u8]) {
         let mut half = self.half(direction);
-        let Some(data) = half.body_of(self.place(direction, filter)) else {
-            return assert!(body.is_empty(), "the {direction:?} has no body to take a write");
-        };
+        let data = half.body_of(self.place(direction, filter)).expect("a body to write to");
         *half.bytes(data) = body.to_vec();
         if data == Data::Buffer {
             half.is_over_limit = false;
@@ -288,7 +291,15 @@ impl FilterManager {
         if self.is_aborted(direction) {
             return None;
         }
-        let verdict = context.call(|vm| vm.on_frame(context.id, direction, frame));
+        let verdict = context.call(Callback::Other, |filter| {
+            self.is_in_request_callback.set(direction == Request);
+            let verdict = filter.on_frame(context.id, direction, frame);
+            self.is_in_request_callback.set(false);
+            verdict
+        });
+        if let Some((reply, details)) = self.prepared_reply.take() {
+            self.send_local_reply(reply, details);
+        }
         verdict.filter(|_| !self.is_aborted(direction))
     }
 
@@ -445,6 +456,9 @@ impl FilterManager {
         drop(half);
         self.process.reach(details);
         let reply = LocalReply { status, headers: Headers::default(), body: details.into() };
+        if self.is_in_request_callback.get() {
+            return self.prepared_reply.set(Some((reply, details)));
+        }
         self.send_local_reply(reply, details);
     }
 

@@ -10,6 +10,8 @@ mod faults;
 mod filter_manager;
 #[allow(dead_code, reason = "no fuzz target calls it")]
 pub mod held_call;
+#[allow(dead_code, reason = "no fuzz target reads the log")]
+pub mod log;
 #[allow(dead_code, reason = "no fuzz target calls it")]
 pub mod parked;
 mod process;

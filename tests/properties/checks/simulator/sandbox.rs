@@ -1,11 +1,13 @@
 //! Envoy's side of one Wasm VM on one worker: its contexts, its ticks and its host calls.
+//!
+//! It also panics wherever the `proxy-wasm` crate would.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 
 use mcp_bridge::flows::{Callout, LocalReply};
-use mcp_bridge::host::{Buffer, Direction, HeaderMap, Host, Severity, Vm};
+use mcp_bridge::host::{Direction, Filter, Host};
 use mcp_bridge::protocol::http::{HeaderEdit, Headers};
 use mcp_bridge::state::{Millis, Store};
 
@@ -20,6 +22,16 @@ pub struct Context {
     pub id: u32,
 }
 
+/// The VM's memory: the filter of each root context.
+pub type Vm = RefCell<BTreeMap<u32, Filter>>;
+
+/// The crate keeps its table of streams borrowed during every other callback.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Callback {
+    TickOrQueue,
+    Other,
+}
+
 pub struct Sandbox {
     pub worker: usize,
     process: Rc<Process>,
@@ -32,9 +44,9 @@ pub struct Sandbox {
     roots: RefCell<BTreeMap<u32, Root>>,
     streams: RefCell<BTreeMap<u32, StreamContext>>,
     selected: Cell<u32>,
+    running: Cell<Option<Callback>>,
     /// What is done once the running callback has returned.
     deferred: RefCell<VecDeque<Box<dyn FnOnce()>>>,
-    configuration: RefCell<String>,
     callout_response: RefCell<Option<Response>>,
 }
 
@@ -43,6 +55,7 @@ struct Root {
     tick_period: Millis,
     next_tick: Option<Millis>,
     has_put_off_shutdown: bool,
+    has_finished_shutdown: bool,
 }
 
 #[derive(Clone)]
@@ -55,15 +68,27 @@ struct StreamContext {
 
 impl Context {
     /// Runs a callback, and then what it has deferred. `None` if the context or its VM is gone.
-    pub fn call<T>(&self, callback: impl FnOnce(&Vm) -> T) -> Option<T> {
+    pub fn call<T>(&self, kind: Callback, callback: impl FnOnce(&Filter) -> T) -> Option<T> {
         let sandbox = self.sandbox.upgrade().filter(|sandbox| sandbox.has_context(self.id))?;
-        let outer = sandbox.selected.replace(self.id);
-        let outcome = callback(&*sandbox.vm.upgrade()?);
+        let (outer, outer_kind) =
+            (sandbox.selected.replace(self.id), sandbox.running.replace(Some(kind)));
+        assert!(outer_kind != Some(Callback::Other), "the crate cannot be re-entered here");
+        let filter = sandbox.vm.upgrade()?.borrow()[&sandbox.selected_root()].clone();
+        let outcome = callback(&filter);
         sandbox.selected.set(outer);
+        sandbox.running.set(outer_kind);
         while let Some(action) = sandbox.next_deferred() {
             action();
         }
         Some(outcome)
+    }
+
+    pub fn wake_up(&self, queue: u32) {
+        // Envoy finds a queue's VM through its configuration, which may be gone by now.
+        let is_shutting_down = |root: &Root| root.has_put_off_shutdown;
+        if !self.sandbox().roots.borrow().get(&self.id).is_some_and(is_shutting_down) {
+            self.call(Callback::TickOrQueue, |filter| filter.on_queue_ready(queue));
+        }
     }
 
     pub fn exists(&self) -> bool {
@@ -79,12 +104,11 @@ impl Context {
         let context = sandbox.context(sandbox.next_id());
         let entry = StreamContext { root: self.id, stream, filter };
         sandbox.streams.borrow_mut().insert(context.id, entry);
-        context.call(|vm| vm.on_stream_created(context.id, self.id));
         context
     }
 
     pub fn close_stream(&self) {
-        assert_ne!(self.call(|vm| vm.on_done(self.id)), Some(false), "a stream must end at once");
+        self.call(Callback::Other, |filter| filter.on_stream_closed(self.id));
         self.sandbox().streams.borrow_mut().remove(&self.id);
     }
 
@@ -94,54 +118,59 @@ impl Context {
 
     pub fn shut_down(&self) {
         let sandbox = self.sandbox();
-        match self.call(|vm| vm.on_done(self.id)) {
+        match self.call(Callback::Other, Filter::on_shutdown) {
             Some(false) => {
                 sandbox.process.reach("shutdown put off");
                 sandbox.edit_root(self.id, |root| root.has_put_off_shutdown = true);
             }
-            _ => _ = sandbox.roots.borrow_mut().remove(&self.id),
+            _ => sandbox.delete_root(self.id),
         }
     }
 
     pub fn give_callout_response(&self, token: u32, response: Response) {
         let size = (response.close == Close::Ends).then_some(response.body.len());
         self.sandbox().callout_response.replace(Some(response));
-        self.call(|vm| vm.on_callout_response(self.id, token, size));
+        self.call(Callback::Other, |filter| filter.on_callout_response(token, size));
         self.sandbox().callout_response.take();
     }
 }
 
 impl Sandbox {
-    /// The VM owns its sandbox.
+    /// The VM's filters own its sandbox.
     pub fn start(process: &Rc<Process>, worker: usize, vm_id: usize) -> (Rc<Vm>, Rc<Self>) {
-        let mut started = None;
-        let vm = Rc::new_cyclic(|vm| {
-            let sandbox = Rc::new_cyclic(|this| Self {
-                worker,
-                process: Rc::clone(process),
-                vm_id,
-                vm: vm.clone(),
-                this: this.clone(),
-                has_trapped: Cell::new(false),
-                last_id: Cell::new(0),
-                roots: RefCell::default(),
-                streams: RefCell::default(),
-                selected: Cell::new(0),
-                deferred: RefCell::default(),
-                configuration: RefCell::default(),
-                callout_response: RefCell::default(),
-            });
-            Vm::new(started.insert(sandbox).clone())
+        super::log::install();
+        let vm = Rc::default();
+        let sandbox = Rc::new_cyclic(|this| Self {
+            worker,
+            process: Rc::clone(process),
+            vm_id,
+            vm: Rc::downgrade(&vm),
+            this: this.clone(),
+            has_trapped: Cell::new(false),
+            last_id: Cell::new(0),
+            roots: RefCell::default(),
+            streams: RefCell::default(),
+            selected: Cell::new(0),
+            running: Cell::new(None),
+            deferred: RefCell::default(),
+            callout_response: RefCell::default(),
         });
-        (vm, started.expect("just made"))
+        (vm, sandbox)
     }
 
-    pub fn configure(&self, configuration: String) -> Context {
-        let (root, size) = (self.context(self.next_id()), configuration.len());
+    pub fn configure(self: &Rc<Self>, configuration: String) -> Context {
+        let root = self.context(self.next_id());
         self.roots.borrow_mut().insert(root.id, Root::default());
-        self.configuration.replace(configuration);
-        assert_eq!(root.call(|vm| vm.on_configure(root.id, size)), Some(true));
+        self.selected.set(root.id);
+        let filter = Filter::configure(self.clone(), root.id, configuration.as_bytes()).unwrap();
+        self.vm.upgrade().expect("a running VM").borrow_mut().insert(root.id, filter);
         root
+    }
+
+    fn delete_root(&self, id: u32) {
+        if self.roots.borrow_mut().remove(&id).is_some() {
+            self.vm.upgrade().expect("a running VM").borrow_mut().remove(&id);
+        }
     }
 
     /// No callback runs again. Returns the streams that were open.
@@ -169,7 +198,10 @@ impl Sandbox {
         for id in ids {
             if self.roots.borrow()[&id].next_tick.is_some_and(|at| at <= now) {
                 self.edit_root(id, |root| root.next_tick = Some(now + root.tick_period));
-                self.context(id).call(|vm| vm.on_tick(id));
+                self.context(id).call(Callback::TickOrQueue, Filter::on_tick);
+                if self.roots.borrow()[&id].has_finished_shutdown {
+                    self.delete_root(id);
+                }
             }
         }
     }
@@ -214,12 +246,11 @@ impl Sandbox {
         self.deferred.borrow_mut().pop_front()
     }
 
-    /// The VM cannot know which write will re-enter it, so each one does: a stream that has had no
-    /// frame is closed. That changes nothing, but panics if the VM has left its state borrowed.
+    /// The VM cannot know which late write will re-enter it, so each one does: a stream that has
+    /// had no frame is closed. That changes nothing, but panics if any state is left borrowed.
     fn check_that_reentry_is_safe(&self) {
-        let (vm, unused) = (self.vm.upgrade().expect("a running VM"), u32::MAX);
-        vm.on_stream_created(unused, self.selected_root());
-        vm.on_done(unused);
+        let vm = self.vm.upgrade().expect("a running VM");
+        vm.borrow()[&self.selected_root()].on_stream_closed(u32::MAX);
     }
 }
 
@@ -239,13 +270,8 @@ impl Host for Sandbox {
         self.process.now.get()
     }
 
-    fn random(&self) -> [u8; 16] {
-        self.process.random()
-    }
-
-    fn log(&self, severity: Severity, message: &str) {
-        assert_eq!(severity, Severity::Warning, "{message}");
-        assert!(!message.contains(super::SECRET), "a credential is logged: {message}");
+    fn random_seed(&self) -> Option<[u8; 32]> {
+        [self.process.random(), self.process.random()].concat().try_into().ok()
     }
 
     fn define_metric(&self, name: &str, is_gauge: bool) -> Option<u32> {
@@ -272,8 +298,10 @@ impl Host for Sandbox {
     }
 
     fn finish_shutdown(&self) {
-        let root = self.roots.borrow_mut().remove(&self.selected.get());
-        assert!(root.is_some_and(|root| root.has_put_off_shutdown));
+        self.edit_root(self.selected.get(), |root| {
+            assert!(root.has_put_off_shutdown && !root.has_finished_shutdown);
+            root.has_finished_shutdown = true;
+        });
     }
 
     fn register_queue(&self, name: &str) -> Option<u32> {
@@ -281,6 +309,7 @@ impl Host for Sandbox {
     }
 
     fn enqueue(&self, queue: u32, message: &[u8]) {
+        assert!(!message.is_empty(), "the crate reads an empty message as none");
         self.process.enqueue(queue, message);
     }
 
@@ -290,11 +319,18 @@ impl Host for Sandbox {
 
     fn dispatch_http_call(&self, callout: &Callout) -> Option<u32> {
         assert!(!callout.cluster.is_empty(), "an exchange lost its cluster with its stream");
+        let is_roots = self.running.get() == Some(Callback::TickOrQueue);
+        assert!(is_roots, "the crate would give the response to a stream");
         assert!(callout.timeout > 0, "Envoy takes 0 for no timeout");
         let (root, token) = (self.context(self.selected_root()), self.next_id());
         let dispatch = Dispatch { root, token, callout: callout.clone() };
         self.process.dispatched.borrow_mut().push(dispatch);
         Some(token)
+    }
+
+    fn callout_response(&self, body_size: usize) -> (Headers, Vec<u8>) {
+        let response = self.callout_response.take().expect("a response");
+        (response.head, response.body[..body_size].to_vec())
     }
 
     fn select_context(&self, context: u32) -> bool {
@@ -306,48 +342,36 @@ impl Host for Sandbox {
     }
 
     fn property(&self, path: &[&str]) -> Option<Vec<u8>> {
-        self.selected_stream()?.0.property(&path.join("/"))
+        self.selected_stream()?.0.property(&path.join("/")).filter(|value| !value.is_empty())
     }
 
     fn set_property(&self, name: &str, value: &[u8]) {
         self.stream().0.set_property(name, value);
     }
 
-    fn header(&self, map: HeaderMap, name: &str) -> Option<Vec<u8>> {
-        self.headers(map).get(name).map(Vec::from)
+    fn header(&self, direction: Direction, name: &str) -> Option<Vec<u8>> {
+        self.headers(direction).get(name).map(Vec::from)
     }
 
-    fn headers(&self, map: HeaderMap) -> Headers {
-        let HeaderMap::Stream(direction) = map else {
-            return self.callout_response.borrow().as_ref().expect("a response").head.clone();
-        };
+    fn headers(&self, direction: Direction) -> Headers {
         let (stream, filter) = self.stream();
         stream.with_head(direction, filter, |head| head.clone())
     }
 
-    fn edit_header(&self, direction: Direction, edit: &HeaderEdit) -> bool {
+    fn edit_headers(&self, direction: Direction, edits: &[HeaderEdit]) {
         let (stream, filter) = self.stream();
-        let edits = std::slice::from_ref(edit);
-        stream.with_head(direction, filter, |head| *head = std::mem::take(head).edited(edits));
-        true
-    }
-
-    fn read(&self, buffer: Buffer, size: usize) -> Vec<u8> {
-        match buffer {
-            _ if size == 0 => Vec::new(),
-            Buffer::PluginConfiguration => self.configuration.borrow().as_bytes()[..size].to_vec(),
-            Buffer::CalloutResponse => {
-                self.callout_response.borrow().as_ref().expect("a response").body[..size].to_vec()
-            }
-            Buffer::Stream(direction) => {
-                let (stream, filter) = self.stream();
-                stream.read_body(direction, filter, size)
-            }
+        if !edits.is_empty() {
+            stream.with_head(direction, filter, |head| *head = std::mem::take(head).edited(edits));
         }
     }
 
+    fn read_body(&self, direction: Direction, size: usize) -> Vec<u8> {
+        let (stream, filter) = self.stream();
+        if size == 0 { Vec::new() } else { stream.read_body(direction, filter, size) }
+    }
+
     fn replace_body(&self, direction: Direction, body: &[u8]) {
-        if !body.is_empty() {
+        if self.running.get() == Some(Callback::TickOrQueue) {
             self.check_that_reentry_is_safe();
         }
         let (stream, filter) = self.stream();

@@ -60,7 +60,7 @@ impl Chunks {
         Self { parts: Vec::new(), len: 0, permit: account.empty_permit(Resource::Bytes) }
     }
 
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.len
     }
 

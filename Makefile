@@ -21,7 +21,7 @@ include scripts/tools.mk
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: help build build-trap image run demo setup test test-e2e test-clients test-envoys test-monitoring test-schemas test-crds mutants fuzz bench soak lint check-compose clean
+.PHONY: help build build-trap image run demo setup test test-e2e test-clients test-envoys test-monitoring test-schemas test-tool-lists test-crds mutants fuzz bench soak lint check-compose clean
 .PHONY: dist chart test-chart test-cluster test-dist
 .PHONY: check config test-command test-shared-vm
 
@@ -96,6 +96,10 @@ test-monitoring: build $(ENVOY_INSTALL) $(PROMETHEUS_INSTALL) $(HELM_INSTALL) ##
 test-schemas: ## Check the translators against the MCP schemas in MCP_SCHEMA_DIR
 	$(call require_folder,MCP_SCHEMA_DIR,the schema folder of the MCP specification)
 	MCP_SCHEMA_DIR="$(abspath $(MCP_SCHEMA_DIR))" cargo test --locked --package mcp-bridge-schemas --test schemas
+
+test-tool-lists: build setup ## List the tools in TOOL_LIST_DIR with real clients, directly and through the bridge
+	$(call require_folder,TOOL_LIST_DIR,a folder of JSON files that each hold a list of tools)
+	TOOL_LIST_DIR="$(abspath $(TOOL_LIST_DIR))" cargo test --locked --package mcp-bridge-e2e --test real_tool_lists -- --nocapture
 
 test-crds: ## Check the manifests against the resource schemas in CRD_DIR
 	$(call require_folder,CRD_DIR,a folder of Istio and Envoy Gateway resource schemas)

@@ -38,6 +38,9 @@ methods! {
     Complete = "completion/complete",
     Discover = "server/discover",
     Listen = "subscriptions/listen",
+    ListSkills = "skills/list",
+    GetSkill = "skills/get",
+    ReadDirectory = "resources/directory/read",
     Initialize = "initialize",
     Ping = "ping",
     SetLevel = "logging/setLevel",
@@ -75,6 +78,12 @@ impl Method {
         }
     }
 
+    /// Whether a client may send an `Mcp-Name` that the core specification does not define. An
+    /// extension can define its own, and some SDKs mirror the URI of a subscription.
+    pub fn may_have_other_name(self) -> bool {
+        matches!(self, Self::Other | Self::Subscribe | Self::Unsubscribe) || self.is_from_skills()
+    }
+
     /// Whether the server may answer with `input_required`.
     pub fn takes_input(self) -> bool {
         matches!(self, Self::CallTool | Self::GetPrompt | Self::ReadResource)
@@ -91,7 +100,12 @@ impl Method {
                 | ListResources
                 | ListResourceTemplates
                 | ReadResource
-        )
+        ) || self.is_from_skills()
+    }
+
+    /// The extension `io.modelcontextprotocol/skills`.
+    fn is_from_skills(self) -> bool {
+        matches!(self, Self::ListSkills | Self::GetSkill | Self::ReadDirectory)
     }
 
     pub fn is_legacy_only(self) -> bool {

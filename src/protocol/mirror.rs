@@ -10,7 +10,6 @@ use super::arguments::{self, Argument};
 use super::error::{HEADER_MISMATCH, RpcError};
 use super::http::{self, HeaderEdit, Headers};
 use super::jsonrpc::Request;
-use super::method::Method;
 
 /// The name of every mirror header starts with this, and so do some others.
 pub const PREFIX: &str = "mcp-";
@@ -55,6 +54,15 @@ pub fn decode(header: &[u8]) -> Option<Cow<'_, str>> {
     }
 }
 
+/// The value that a mirror header stands for. `Mcp-Name` may be plain UTF-8, as the Go SDK 1.7.0
+/// writes it, so whoever passes the header on must write it again with [`encode`].
+pub fn value_of<'a>(name: &str, header: &'a [u8]) -> Option<Cow<'a, str>> {
+    if name == METHOD || (name == NAME && !header.is_ascii()) {
+        return str::from_utf8(header).ok().map(Cow::Borrowed);
+    }
+    decode(header)
+}
+
 /// What each mirror header must say of one request.
 #[derive(Debug)]
 pub struct Mirror<'a>(Vec<Mirrored<'a>>);
@@ -81,8 +89,7 @@ impl<'a> Mirror<'a> {
             request.method.name_parameter().map(|key| request.text_param(key)).transpose()?;
         let mut mirror = Self(Vec::new());
         mirror.push(METHOD.into(), Some(method), None)?;
-        // A method of an extension may have a name that the bridge cannot find.
-        if request.method != Method::Other {
+        if !request.method.may_have_other_name() {
             mirror.push(NAME.into(), name, None)?;
         }
         Ok(mirror)
@@ -166,10 +173,7 @@ impl<'a> Mirror<'a> {
 impl Mirrored<'_> {
     fn agrees(&self, sent: &[u8]) -> bool {
         let Some(value) = &self.value else { return false };
-        if self.header == METHOD {
-            return sent == value.as_bytes();
-        }
-        decode(sent).is_some_and(|sent| {
+        value_of(&self.header, sent).is_some_and(|sent| {
             sent == *value || (self.number.is_some() && self.number == sent.parse().ok())
         })
     }

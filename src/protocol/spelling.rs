@@ -25,12 +25,8 @@ pub enum Spelling {
 /// A repeated header is reduced to its first value, which the server then compares with the body.
 pub fn of(headers: &Headers, name: &str) -> Result<Spelling, RpcError> {
     let sent = headers.get(name).unwrap_or_default();
-    let text = match name {
-        mirror::METHOD => str::from_utf8(sent).ok().map(Into::into),
-        _ => mirror::decode(sent),
-    };
-    let text =
-        text.ok_or_else(|| mirror::mismatch(name, "is neither plain ASCII nor valid Base64"))?;
+    let text = mirror::value_of(name, sent)
+        .ok_or_else(|| mirror::mismatch(name, "is neither plain ASCII nor valid Base64"))?;
     let is_param = name.starts_with(mirror::PARAM_PREFIX);
     if text.starts_with(BYTE_ORDER_MARK) || (is_param && may_be_odd_number(&text)) {
         return Ok(Spelling::Doubtful(text.into_owned()));

@@ -63,9 +63,15 @@ fn the_method_is_never_in_base64() {
 
 #[test]
 fn latin_1_and_sloppy_base64_are_refused() {
-    for value in [&b"\xe9"[..], "é".as_bytes(), b"=?base64?YR==?=", b"=?base64?YQ?="] {
+    for value in [&b"\xe9"[..], b"=?base64?YR==?=", b"=?base64?YQ?="] {
         assert_eq!(outcome(mirror::NAME, &[value]), Refused(-32020), "{value:?}");
     }
+}
+
+#[test]
+fn only_a_name_may_be_plain_utf8() {
+    assert_eq!(outcome(mirror::NAME, &["é"]), Respelled("=?base64?w6k=?=".into()));
+    assert_eq!(outcome(PARAM, &["é"]), Refused(-32020));
 }
 
 #[test]

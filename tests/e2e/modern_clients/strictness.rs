@@ -46,7 +46,7 @@ fn missing_and_mismatched_headers_get_400_and_32020() {
             call().header("mcp-name", "=?base64?b3RoZXI=?="),
             call().header("mcp-name", "=?base64?ZWNob!==?="),
             call().header("mcp-name", "=?BASE64?ZWNobw==?="),
-            post("tools/call", json!({"name": "héllo"})),
+            post("tools/call", json!({"name": "héllo"})).header("mcp-name", b"h\xe9llo"),
             post("tools/call", json!({"name": "=?base64?ZWNobw==?="})),
             post("prompts/get", json!({"name": "a"})).header("mcp-name", "b"),
             post("resources/read", json!({"uri": "test://a"})).header("mcp-name", "test://b"),

@@ -1,4 +1,4 @@
-//! No client is offered a tool or an extension whose calls cannot work.
+//! No client is offered a tool or an extension whose calls cannot work, and the others' calls do.
 
 use serde_json::{Value, json};
 use support::{Gateway, LegacyServer, ModernServer, rpc};
@@ -41,4 +41,20 @@ fn a_modern_client_is_offered_neither_tasks_nor_events() {
     let gateway = Gateway::new(LegacyServer::new().capabilities(capabilities).handler());
     let offered = discover(&gateway).send().result()["capabilities"].take();
     assert_eq!(offered, json!({"tools": {}, "extensions": {APPS: {}}}));
+}
+
+#[test]
+fn the_results_of_the_skills_extension_get_cache_hints() {
+    for method in ["skills/list", "skills/get", "resources/directory/read"] {
+        let server = LegacyServer::new().on(method, |call| call.result(json!({})));
+        let gateway = Gateway::new(server.handler());
+        let request = rpc::request(1, method, json!({"uri": "skill://a"}));
+        // The extension defines no `Mcp-Name`, so a client may or may not send one.
+        let plain = gateway.post_modern(request);
+        for post in [plain.clone(), plain.header("mcp-name", "skill://a")] {
+            let result = post.send().result();
+            assert_eq!(result["ttlMs"], 0, "{method}");
+            assert_eq!(result["cacheScope"], "private", "{method}");
+        }
+    }
 }

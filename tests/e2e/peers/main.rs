@@ -8,6 +8,7 @@ mod handshakes;
 mod input_rounds;
 mod local_replies;
 mod lost_sessions;
+mod mirror_headers;
 mod notifications;
 mod open_streams;
 mod polled_streams;

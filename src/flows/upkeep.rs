@@ -9,7 +9,6 @@ use crate::state::eras::{self, CachedEra, CallerEra};
 use crate::state::fetches::{self, Fetches};
 use crate::state::peers::{self, CallerTraits, ServerTraits, ShownEra};
 use crate::state::process::Process;
-use crate::state::quota::Quota;
 use crate::state::request_ids;
 use crate::state::sessions::SessionRecord;
 use crate::state::table::{self, Table};
@@ -29,9 +28,6 @@ pub fn prepare(runtime: &Runtime) {
     table(fetches::CAPACITY).prepare::<Fetches>();
     table(peers::SERVER_CAPACITY).prepare::<ServerTraits>();
     table(peers::CALLER_CAPACITY).prepare::<CallerTraits>();
-    for quota in Quota::ALL {
-        quota.give_back(store, 0);
-    }
     request_ids::take_block(store);
     Process::prepare(store, runtime.platform.random_number());
     upstream_sessions::sweep_no_later_than(store, now + limits.upstream_session_idle_ms);
@@ -53,9 +49,6 @@ fn show_what_is_configured(runtime: &Runtime) {
 pub fn reclaim_if_unchanged(platform: &dyn Platform, record: &WorkerRecord) {
     if !record.presume_dead(platform, platform.now()) {
         return;
-    }
-    for quota in Quota::ALL {
-        quota.give_back(platform, record.holdings.of(quota));
     }
     budget::update_gauges(platform, &record.holdings, &Holdings::default());
     // The inner instance of a pair takes no signals, and leaves nothing in the tables.

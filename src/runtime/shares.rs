@@ -1,7 +1,7 @@
 //! Who holds how much of one resource, and who must give way when it runs out.
 //!
-//! Requests fall into nested groups: by principal or else client address, within that by
-//! credentials, and within that by session. A group is compared only with its siblings, so inventing
+//! Requests fall into nested groups: by origin (the principal, or else the client address), within
+//! that by credentials, and within that by session. A group is compared only with its siblings, so inventing
 //! tokens or sessions gains a caller nothing against other addresses.
 
 use std::collections::BTreeMap;
@@ -64,6 +64,11 @@ impl Shares {
             parent = own;
         }
         None
+    }
+
+    /// The principal or address that holds most.
+    pub fn largest_origin(&self) -> Option<GroupId> {
+        self.children(EVERYONE).max().map(|(_, group)| group)
     }
 
     /// The innermost group that is reached by taking the largest at each step.

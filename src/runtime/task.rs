@@ -110,6 +110,8 @@ impl TaskHandle {
     pub fn act(&self, action: StreamAction) {
         if let StreamAction::Write(events) = &action {
             self.last_write_room.update(|room| room.saturating_sub(events.len()));
+        } else if let StreamAction::Forward { .. } = action {
+            self.account.note_forwarded();
         }
         let actions = &mut *self.actions.borrow_mut();
         if actions.is_empty() {
@@ -337,6 +339,8 @@ impl TaskHandle {
     fn file(&self, event: Event) {
         if let Event::Misconfigured(fix) = event {
             self.runtime.warn("misconfigured", format_args!("{fix}"));
+        } else if let Event::ResponseHead { headers, .. } = &event {
+            self.account.note_response(headers.status());
         }
         let refused = self.inbox.borrow_mut().file(event);
         if let Some((sender, receipt)) = refused {

@@ -28,7 +28,7 @@ pub struct WorkerRecord {
     pub largest_shares: BTreeMap<Quota, Vec<Share>>,
 }
 
-/// What a worker has added to the shared counters and to the gauges.
+/// What a worker holds, and has added to the gauges.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Holdings {
     pub buffered_bytes: usize,

@@ -239,9 +239,6 @@ fn keys_and_buckets() {
     let slots = [(); 3].map(|()| Process::claim_slot(&written));
     Process::announce(&written, slots[1], 9);
     Process::free_slot(&written, slots[0]);
-    for (count, quota) in (1..).zip(Quota::ALL) {
-        assert!(quota.take(&written, count, 9));
-    }
 
     upstream_sessions::sweep_no_later_than(&written, NOW);
     let worker = WorkerId { slot: slots[1], instance: 500 };
@@ -261,7 +258,6 @@ fn keys_and_buckets() {
     assert_eq!(old.0.borrow().len(), written.0.borrow().len());
     assert_eq!(table(&old).get(key), Some(CachedEra::Modern));
     assert_eq!((Process::load(&old).id, Process::load(&old).queue(1)), (77, Some(9)));
-    assert!(!Quota::Subscriptions.take(&old, 1, 3) && Quota::Subscriptions.take(&old, 1, 4));
     assert_eq!(upstream_sessions::next_sweep(&old), Some(NOW));
     assert_eq!(WorkerRecord::all(&old)[0].holdings, holdings);
     assert_eq!(

@@ -1,11 +1,10 @@
-//! The tables, quotas, slots and tool catalogs of `src/state/`.
+//! The tables, slots and tool catalogs of `src/state/`.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcp_bridge::protocol::annotations::{Annotation, ArgumentType};
 use mcp_bridge::state::process::Process;
-use mcp_bridge::state::quota::Quota;
 use mcp_bridge::state::table::{Change, Table, Value};
 use mcp_bridge::state::tools::Catalog;
 use mcp_bridge::state::{Key, Store};
@@ -189,33 +188,8 @@ fn no_update_is_lost_in_a_race() {
 }
 
 #[test]
-fn a_race_takes_no_quota_past_its_limit() {
-    let prepare = |store: &dyn Store| Quota::Streams.give_back(store, 0);
-    assert!(!contend(prepare, |store| Quota::Streams.take(store, 1, 3)).0);
-    assert!(contend(prepare, |store| Quota::Streams.take(store, 1, 4)).0);
-}
-
-#[test]
 fn a_race_gives_no_slot_twice() {
     assert_eq!(contend(|store| Process::prepare(store, 1), Process::claim_slot).0, 3);
-}
-
-#[test]
-fn each_quota_counts_what_is_taken_and_not_given_back() {
-    let operations = vec((0..3_usize, any::<bool>(), 0..6_usize), 0..40);
-    for_all(100, (1..12_usize, operations), |(limit, operations)| {
-        let (store, mut used) = (MemoryStore::default(), [0_usize; 3]);
-        for (index, takes, count) in operations {
-            let (quota, used) = (Quota::ALL[index], &mut used[index]);
-            if takes {
-                assert_eq!(quota.take(&store, count, limit), *used + count <= limit);
-                *used += if *used + count <= limit { count } else { 0 };
-            } else {
-                quota.give_back(&store, count);
-                *used = used.saturating_sub(count);
-            }
-        }
-    });
 }
 
 #[test]

@@ -124,7 +124,10 @@ fn parked_listens_do_not_hold_their_bodies() {
 
 #[test]
 fn the_lua_helper_keeps_no_body_of_a_get() {
-    let config = EnvoyConfig::new().filter_after(&rbac_allowing("good"));
+    // Or Envoy itself keeps what it has read from each refused connection for a second.
+    let config = EnvoyConfig::new()
+        .edit_manager(|manager| manager["delayed_close_timeout"] = json!("0s"))
+        .filter_after(&rbac_allowing("good"));
     let gateway = Gateway::dedicated(config, server().handler());
     let session = caller(&gateway, "good").session(OLDER);
     let before = gateway.envoy.peak_mib();
@@ -141,4 +144,63 @@ fn the_lua_helper_keeps_no_body_of_a_get() {
     println!("Envoy grew by {growth} MiB");
     assert!(growth < 150, "Envoy grew by {growth} MiB");
     open_stream(session.get());
+}
+
+/// Starts a call with a token that RBAC would refuse, and withholds the last byte.
+fn park(gateway: &Gateway, number: usize, forwarded_for: Option<String>) -> Connection {
+    let mut post = caller(gateway, format!("made-up-{number}")).post(tool_call("text", 45_000, 0));
+    if let Some(address) = forwarded_for {
+        post = post.header("x-forwarded-for", address);
+    }
+    let bytes = post.to_bytes();
+    let mut connection = Connection::open(gateway.port);
+    connection.write(&bytes[..bytes.len() - 1]);
+    connection
+}
+
+/// A budget that 100 parked requests overfill.
+fn behind_rbac() -> Turn {
+    let config = limited(json!({LIMIT: 4 * BUDGET})).filter_after(&rbac_allowing("good"));
+    Turn::take(config.workers(1), server().handler())
+}
+
+#[test]
+fn requests_that_have_not_passed_authorization_give_way_first() {
+    let own_address = |number| Some(format!("192.0.2.{number}"));
+    for address_of in [|_| None, own_address] {
+        let turn = behind_rbac();
+        let good = eliciting(&caller(&turn, "good"), LATEST);
+        assert_serves(&good, 1);
+        let mut parked: Vec<_> = (0..30).map(|at| park(&turn, at, address_of(at))).collect();
+        // It holds more than any of the others, and has no response yet.
+        let (post, call) = start_slow_call(&turn, good.post(tool_call("slow", 200 * KIB, 0)));
+        parked.extend((30..130).map(|at| park(&turn, at, address_of(at))));
+        wait_until("the budget to be full", || turn.refusals(LIMIT) > 0);
+
+        for session in [&good, &caller(&turn, "good-newcomer").session(LATEST)] {
+            assert_text(
+                &session.post(with_id(tool_call("text", 100_000, 1), 2)).send().message(),
+                1,
+            );
+        }
+        call.unwrap().complete(rpc::text_result("x"));
+        assert_text(&post.response().finish().message(), 1);
+    }
+}
+
+#[test]
+fn the_slow_upload_of_a_caller_who_has_passed_authorization_outlasts_a_flood() {
+    let turn = behind_rbac();
+    let mut parked: Vec<_> = (0..100).map(|number| park(&turn, number, None)).collect();
+    wait_until("the budget to be full", || turn.refusals(LIMIT) > 0);
+    let good = caller(&turn, "good").session(LATEST);
+    let bytes = good.post(tool_call("text", 100_000, 1)).to_bytes();
+    let (start, rest) = bytes.split_at(bytes.len() - 1);
+    let mut post = Connection::open(turn.port);
+    post.write(start);
+
+    parked.extend((100..300).map(|number| park(&turn, number, None)));
+    wait_until("the flood to replace itself", || turn.refusals(LIMIT) > 200);
+    post.write(rest);
+    assert_text(&post.response().finish().message(), 1);
 }

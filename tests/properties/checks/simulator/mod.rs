@@ -27,6 +27,7 @@ use mcp_bridge::state::quota::Quota;
 use mcp_bridge::state::sessions::SessionRecord;
 use mcp_bridge::state::table::Value as _;
 use mcp_bridge::state::upstream_sessions::UpstreamEntry;
+use mcp_bridge::state::workers::WorkerRecord;
 use serde_json::{Value, json};
 
 use self::clients::Clients;
@@ -270,7 +271,8 @@ impl<'a> Simulation<'a> {
             assert_eq!(gauge.value, expected as i64, "{}", gauge.name);
         }
         for quota in Quota::ALL {
-            assert!(quota.take(store, 1, 1), "some of {quota:?} is still taken");
+            let is_taken = WorkerRecord::all(store).iter().any(|each| each.holdings.of(quota) > 0);
+            assert!(!is_taken, "some of {quota:?} is still taken");
         }
         let mut entries = records.into_iter().chain(store.rows(UpstreamEntry::TABLE));
         assert!(!entries.any(|row| row.is_pinned), "an entry is pinned by a dead exchange");

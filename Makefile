@@ -106,6 +106,7 @@ test-crds: ## Check the manifests against the resource schemas in CRD_DIR
 	CRD_DIR="$(abspath $(CRD_DIR))" cargo test --locked --package mcp-bridge-e2e --features jsonschema --test crds -- --nocapture
 
 test-chart: build $(ENVOY_INSTALL) $(HELM_INSTALL) ## Check the Helm chart, and run what it renders in Envoy
+	@scripts/require.sh openssl "Install it; it is the TLS server of one test."
 	cargo test --locked --package mcp-bridge --test chart_settings
 	cargo test --locked --package mcp-bridge-e2e --test chart
 

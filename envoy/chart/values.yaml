@@ -28,6 +28,14 @@ settings:
 # whole listener, so on a gateway they apply to every host. A waypoint cannot have them.
 listenerTimeouts: false
 
+# Bound the sum of such replies, with Envoy's overload manager. It is part of the proxy's bootstrap, so
+# the chart's resource for it does nothing until the proxy names it. Helm's notes say how.
+overloadManager:
+  enabled: true
+  # For all of the proxy's traffic. From 60% of it streams are reset, and at 100% new requests get 503.
+  # The modules' memory comes on top, so this suits a proxy with 1 GiB and two workers.
+  heapMiB: 640
+
 # Before installing, look in the cluster for the pull secret and for policies that would be displaced.
 checkCluster: true
 
@@ -40,6 +48,9 @@ istio:
   allHosts: false
   # For a sidecar: the container ports that serve MCP.
   ports: []
+  # The namespace of the Service's waypoint, if it is not the release's. That needs Istio 1.30.3: an
+  # earlier one makes the waypoint crash in a loop.
+  waypointNamespace: ""
   # If the image cannot be pulled, FAIL_RELOAD refuses all of the proxy's requests. FAIL_OPEN lets them
   # pass untranslated, but does not replace a failed VM.
   failStrategy: FAIL_RELOAD
@@ -49,8 +60,8 @@ istio:
     host: ""
     # sourceIp, or sessionId if the server speaks only 2026-07-28.
     hashOn: sourceIp
-  # For a sidecar that serves modern clients from a legacy server: a Sidecar resource, so that callouts
-  # reach the server. It replaces the namespace's Sidecar resource for these pods.
+  # A Sidecar resource, so that callouts reach the server. A sidecar needs it in front of a legacy server,
+  # or behind a gateway that rewrites the path. It replaces the namespace's own for these pods.
   sidecarResource:
     enabled: false
     # The egress hosts of the namespace's Sidecar resource, or ["*/*"] if there is none.
@@ -73,14 +84,21 @@ envoyGateway:
   trafficPolicy: true
   # An EnvoyPatchPolicy that replaces a failed VM. It needs extensionApis.enableEnvoyPatchPolicy.
   patchPolicy: false
-  # An EnvoyProxy that pins the filter order, for a GatewayClass that has changed the default one.
+  # In the EnvoyProxy: pin the filter order, for a GatewayClass that has changed the default one.
   pinFilterOrder: false
-  # The route's Gateway, for listenerTimeouts, patchPolicy, pinFilterOrder and the PodMonitor.
+  # In the EnvoyProxy: also offer P-384, P-521 and Ed25519, to all of the Gateway's TLS backends.
+  moreTlsAlgorithms: false
+  # The route's Gateway, for listenerTimeouts, patchPolicy, the EnvoyProxy and the PodMonitor.
   gateway:
     name: ""
     # The default is the release's namespace.
     namespace: ""
+    # For patchPolicy: the first of the Gateway's listeners on the route's port.
     listener: http
+    # That port. Set it only with the runtime flag XDSNameSchemeV2, which is the default from 1.10.
+    port: 0
+    # The GatewayClass. Set it only if its EnvoyProxy has mergeGateways.
+    mergedClass: ""
 
 # These need the Prometheus Operator.
 monitoring:

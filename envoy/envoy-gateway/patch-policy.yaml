@@ -1,6 +1,7 @@
 # Two Envoy settings for which Envoy Gateway has no field.
 # Needs extensionApis.enableEnvoyPatchPolicy in Envoy Gateway's own configuration.
-# The listener's name is <namespace>/<Gateway>/<listener>; `egctl config envoy-proxy listener` shows it.
+# The listener's name is <namespace>/<Gateway>/<the first listener on the port>. With XDSNameSchemeV2, the
+# default from 1.10, it is tcp-<port>. With mergeGateways, the target is the GatewayClass.
 # Rendered from envoy/chart by `make chart`.
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyPatchPolicy

@@ -118,16 +118,19 @@ spec:
     patch:
       operation: INSERT_BEFORE
       value:
-        name: mcp_bridge
+        name: mcp_bridge.istio-ingress.mcp-bridge
         config_discovery:
           config_source: { ads: {}, initial_fetch_timeout: 0s }
-          type_urls: [type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm]
+          type_urls:
+          - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+          # Istio's agent puts an RBAC filter in the module's place if it cannot pull the image.
+          - type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
   # Istio's agent pulls the image only for an extension config, not for an inline filter.
   - applyTo: EXTENSION_CONFIG
     patch:
       operation: ADD
       value:
-        name: mcp_bridge
+        name: mcp_bridge.istio-ingress.mcp-bridge
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
           config:

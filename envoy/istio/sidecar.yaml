@@ -1,4 +1,5 @@
-# Only for modern clients of a legacy server. A sidecar's inbound cluster forwards to the address that
+# For modern clients of a legacy server, and behind a gateway that rewrites the path.
+# A sidecar's inbound cluster forwards to the address that
 # the client dialled. The bridge's callouts have no client, so they need this fixed endpoint.
 # This replaces the namespace's Sidecar resource for these pods, so repeat its egress limits here.
 # It also replaces the ports that Istio derives from Services, so list every inbound port.

@@ -1,5 +1,7 @@
 # mcp-bridge in paired mode on the ambient waypoint of one Service.
 # A WasmPlugin cannot carry the Lua helper. Without it, GET gets 405.
+# Before Istio 1.30.3, a waypoint in another namespace than the Service's would crash in a loop. In that
+# case apply this in the waypoint's namespace, and target its Gateway.
 # Nothing can pin a session to one replica of a waypoint: see docs/istio.md.
 # Give both instances the same settings apart from "role".
 # Rendered from envoy/chart by `make chart`.

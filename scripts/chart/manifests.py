@@ -36,7 +36,11 @@ ON_SIDECAR = """\
 With more than one replica, apply destination-rule.yaml too.
 Apply envoy-filter-timeouts.yaml too, which frees replies that a client does not read.
 """
-ON_WAYPOINT = "Nothing can pin a session to one replica of a waypoint: see docs/istio.md.\n"
+ON_WAYPOINT = """\
+Before Istio 1.30.3, a waypoint in another namespace than the Service's would crash in a loop. In that
+case apply this in the waypoint's namespace, and target its Gateway.
+Nothing can pin a session to one replica of a waypoint: see docs/istio.md.
+"""
 SAME_SETTINGS = 'Give both instances the same settings apart from "role".\n'
 NO_LUA = "A WasmPlugin cannot carry the Lua helper. Without it, GET gets 405.\n"
 FOR_SIDECAR = "For a sidecar, change the namespace and the selector, and make the context SIDECAR_INBOUND.\n"
@@ -98,6 +102,15 @@ MANIFESTS = [
         "Frees a finished reply that its client does not read. Neither timeout runs during a call.\n"
         "They apply to all of the gateway's HTTP traffic.\n" + FOR_SIDECAR,
     ),
+    Manifest(
+        "istio/overload-manager.yaml",
+        "istio/overload-manager.yaml",
+        WAYPOINT,
+        "Bounds the sum of the replies that clients do not read, for a proxy with 1 GiB. Put it in the proxy's\n"
+        'namespace. A sidecar, or a gateway from Istio\'s chart, takes it with the pod annotation\n'
+        '"sidecar.istio.io/bootstrapOverride: mcp-bridge-overload". A waypoint, or a Gateway of the Gateway API,\n'
+        "names the second ConfigMap in spec.infrastructure.parametersRef.\n",
+    ),
     on_sidecar(
         "destination-rule",
         "destination-rule",
@@ -111,7 +124,8 @@ MANIFESTS = [
         "sidecar",
         "sidecar",
         {"sidecarResource": {"enabled": True, "egressHosts": ["*/*"]}},
-        "Only for modern clients of a legacy server. A sidecar's inbound cluster forwards to the address that\n"
+        "For modern clients of a legacy server, and behind a gateway that rewrites the path.\n"
+        "A sidecar's inbound cluster forwards to the address that\n"
         "the client dialled. The bridge's callouts have no client, so they need this fixed endpoint.\n"
         "This replaces the namespace's Sidecar resource for these pods, so repeat its egress limits here.\n"
         "It also replaces the ports that Istio derives from Services, so list every inbound port.\n",
@@ -134,10 +148,12 @@ MANIFESTS = [
         "patch-policy",
         "Two Envoy settings for which Envoy Gateway has no field.\n"
         "Needs extensionApis.enableEnvoyPatchPolicy in Envoy Gateway's own configuration.\n"
-        "The listener's name is <namespace>/<Gateway>/<listener>; `egctl config envoy-proxy listener` shows it.\n",
+        "The listener's name is <namespace>/<Gateway>/<the first listener on the port>. With XDSNameSchemeV2, the\n"
+        "default from 1.10, it is tcp-<port>. With mergeGateways, the target is the GatewayClass.\n",
     ),
     on_envoy_gateway(
         "envoy-proxy",
+        "Bounds the sum of the replies that clients do not read, with a heap of 640 MiB for the whole proxy.\n"
         "Pins the order: authentication, the Lua helper, the bridge, authorization. It is also the default.\n"
         "It does nothing until the Gateway names it in spec.infrastructure.parametersRef.\n",
     ),

@@ -76,12 +76,14 @@ def chart_values(settings: dict) -> dict:
         targetRefs=array(target),
         settings=settings,
         listenerTimeouts=BOOLEAN,
+        overloadManager=record(enabled=BOOLEAN, heapMiB={"type": "integer", "minimum": 128}),
         checkCluster=BOOLEAN,
         istio=record(
             api=choice("TrafficExtension", "WasmPlugin", "EnvoyFilter"),
             lua=BOOLEAN,
             allHosts=BOOLEAN,
             ports=array(PORT),
+            waypointNamespace=optional_text(NAME),
             failStrategy=choice("FAIL_RELOAD", "FAIL_OPEN"),
             affinity=record(host=optional_text(NAME), hashOn=choice("sourceIp", "sessionId")),
             sidecarResource=record(
@@ -99,7 +101,14 @@ def chart_values(settings: dict) -> dict:
             trafficPolicy=BOOLEAN,
             patchPolicy=BOOLEAN,
             pinFilterOrder=BOOLEAN,
-            gateway=record(name=optional_text(NAME), namespace=optional_text(NAME), listener=text(NAME)),
+            moreTlsAlgorithms=BOOLEAN,
+            gateway=record(
+                name=optional_text(NAME),
+                namespace=optional_text(NAME),
+                listener=text(NAME),
+                port=PORT | {"minimum": 0},
+                mergedClass=optional_text(NAME),
+            ),
         ),
         monitoring=record(podMonitor=BOOLEAN, alerts=BOOLEAN, labels=LABELS, podLabels=LABELS),
     )

@@ -1,4 +1,5 @@
-# The ambient waypoint of one Service. Install into the Service's namespace.
+# The ambient waypoint of one Service, if both are in one namespace. Install into that namespace.
+# For a waypoint elsewhere, install there and target it: { kind: Gateway, name: waypoint }.
 proxy: istio-waypoint
 image:
   repository: registry.example.com/mcp-bridge

@@ -8,6 +8,21 @@ metadata:
     app.kubernetes.io/name: mcp-bridge
 {{- end }}
 
+{{/* Follows mcp-bridge.metadata, for a resource that the proxy's own configuration names. */}}
+{{- define "mcp-bridge.keep" -}}
+annotations:
+  # The proxy would not start without it, so `helm uninstall` leaves it.
+  helm.sh/resource-policy: keep
+{{- end }}
+
+{{/* The overload manager of envoy.yaml with the heap size of the values, as JSON. */}}
+{{- define "mcp-bridge.overloadManager" -}}
+{{- $manager := (.Files.Get "files/overload-manager.yaml" | fromYaml).overload_manager -}}
+{{- $monitor := (first $manager.resource_monitors).typed_config -}}
+{{- $_ := set $monitor "max_heap_size_bytes" (mul .Values.overloadManager.heapMiB 1048576 | toString) -}}
+{{ toJson $manager }}
+{{- end }}
+
 {{- define "mcp-bridge.image" -}}
 {{- with .Values.image -}}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}

@@ -12,6 +12,22 @@ Stops an install that the API server would accept and that would break traffic. 
 {{- end }}
 {{- end }}
 
+{{- if eq .Values.proxy "istio-waypoint" }}
+{{- $apiVersions := dict "Service" "v1" "ServiceEntry" "networking.istio.io/v1" }}
+{{- range .Values.targetRefs }}
+{{- if hasKey $apiVersions .kind }}
+{{- $labels := lookup (get $apiVersions .kind) .kind $namespace .name | dig "metadata" "labels" dict }}
+{{- if not (hasKey $labels "istio.io/use-waypoint") }}
+{{- $labels = lookup "v1" "Namespace" "" $namespace | dig "metadata" "labels" dict }}
+{{- end }}
+{{- $found := get $labels "istio.io/use-waypoint-namespace" | default $namespace }}
+{{- if not (has $found (list $namespace $.Values.istio.waypointNamespace)) }}
+{{- fail (printf "The waypoint of %s is in the namespace %s, and before Istio 1.30.3 this release would make it crash in a loop. Install into that namespace with the waypoint's Gateway in targetRefs. Or, from 1.30.3, set istio.waypointNamespace to %s." .name $found $found) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- if eq .Values.proxy "envoy-gateway" }}
 {{- range $target := .Values.targetRefs }}
 {{- $route := lookup "gateway.networking.k8s.io/v1" "HTTPRoute" $namespace .name }}
@@ -42,6 +58,17 @@ Stops an install that the API server would accept and that would break traffic. 
 {{- fail (print $displaced ". Set envoyGateway.mergeExtensions, which needs Envoy Gateway 1.9.") }}
 {{- end }}
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{- if and $options.patchPolicy (not $options.gateway.port) (not $options.gateway.mergedClass) }}
+{{- $gateway := lookup "gateway.networking.k8s.io/v1" "Gateway" (include "mcp-bridge.gateway.namespace" .) (include "mcp-bridge.gateway.name" .) }}
+{{- $firstByPort := dict }}
+{{- range dig "spec" "listeners" list $gateway | reverse }}
+{{- $_ := set $firstByPort (print .port) .name }}
+{{- end }}
+{{- if and $gateway (not (has $options.gateway.listener (values $firstByPort))) }}
+{{- fail (printf "Envoy's listener is named after the Gateway's first on its port, so set envoyGateway.gateway.listener to the name for the route's port: %s" (toJson $firstByPort)) }}
 {{- end }}
 {{- end }}
 

@@ -85,6 +85,9 @@
 {{- if and $istio.sidecarResource.enabled (not $istio.sidecarResource.egressHosts) }}
 {{- fail "A Sidecar resource replaces the namespace's egress limits: repeat them in istio.sidecarResource.egressHosts." }}
 {{- end }}
+{{- if and $istio.waypointNamespace (ne $proxy "istio-waypoint") }}
+{{- fail "istio.waypointNamespace is for istio-waypoint only." }}
+{{- end }}
 {{- if and (eq $proxy "istio-waypoint") .Values.listenerTimeouts }}
 {{- fail "listenerTimeouts needs an EnvoyFilter, which a waypoint does not take." }}
 {{- end }}

@@ -16,14 +16,14 @@ fn resources(example: &str) -> Vec<Value> {
     render(example, &json!({})).unwrap()
 }
 
-fn modern_gateway(config: EnvoyConfig) -> Gateway {
+pub fn modern_gateway(config: EnvoyConfig) -> Gateway {
     let server = ModernServer::new()
         .capabilities(json!({"tools": {"listChanged": true}}))
         .on("subscriptions/listen", |call| drop(call.acknowledge_listen()));
     Gateway::dedicated(config, server.handler())
 }
 
-fn alice_at(gateway: &Gateway, host: &str) -> Client {
+pub fn alice_at(gateway: &Gateway, host: &str) -> Client {
     gateway.with_header("authorization", bearer("alice")).with_header("host", host)
 }
 

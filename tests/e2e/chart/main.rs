@@ -4,4 +4,5 @@
 mod control_planes;
 mod generated;
 mod in_envoy;
+mod mesh_faults;
 mod values;

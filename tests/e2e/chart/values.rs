@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use serde_json_path::JsonPath;
 use support::chart::render;
+use support::read_yaml;
 
 fn select(resources: &[Value], path: &str) -> Vec<Value> {
     let resources = json!(resources);
@@ -43,20 +44,52 @@ fn both_instances_get_the_image_the_pull_secret_and_the_settings() {
 #[test]
 fn the_examples_add_nothing_that_reaches_other_hosts_or_replaces_a_resource() {
     for example in ["istio-gateway", "istio-gateway-api", "istio-waypoint"] {
-        assert_eq!(kinds(example), ["TrafficExtension"]);
+        assert_eq!(kinds(example), ["ConfigMap", "TrafficExtension"]);
     }
-    assert_eq!(kinds("istio-sidecar"), ["EnvoyFilter", "TrafficExtension"]);
+    assert_eq!(kinds("istio-sidecar"), ["ConfigMap", "EnvoyFilter", "TrafficExtension"]);
     let sidecar = render("istio-sidecar", &json!({})).unwrap();
     assert_eq!(select(&sidecar, "$..configPatches[*]..destinationPort"), [8080]);
 }
 
 #[test]
 fn the_example_for_envoy_gateway_needs_no_feature_that_is_off_by_default() {
-    assert_eq!(kinds("envoy-gateway"), ["BackendTrafficPolicy", "EnvoyExtensionPolicy"]);
+    assert_eq!(
+        kinds("envoy-gateway"),
+        ["BackendTrafficPolicy", "EnvoyExtensionPolicy", "EnvoyProxy"]
+    );
     let resources = render("envoy-gateway", &json!({})).unwrap();
     assert_eq!(select(&resources, "$..lua"), [""; 0]);
     assert_eq!(select(&resources, "$[*].spec.targetRefs[*].kind"), ["HTTPRoute"; 2]);
-    assert_eq!(select(&resources, "$[*].spec.mergeType"), ["StrategicMerge"; 2]);
+    assert_eq!(select(&resources, "$[*].spec.mergeType"), ["StrategicMerge"; 3]);
+}
+
+#[test]
+fn the_patch_policy_names_the_listener_and_the_target_as_envoy_gateway_does() {
+    for (gateway, listener, target) in [
+        (json!({"listener": "https"}), "mcp/edge/https", ["Gateway", "edge"]),
+        (json!({"port": 443}), "tcp-443", ["Gateway", "edge"]),
+        (json!({"mergedClass": "eg"}), "mcp/edge/http", ["GatewayClass", "eg"]),
+    ] {
+        let mut values = json!({"envoyGateway": {"patchPolicy": true, "gateway": gateway}});
+        values["envoyGateway"]["gateway"]["name"] = json!("edge");
+        let resources = render("envoy-gateway", &values).unwrap();
+        assert_eq!(select(&resources, "$[*].spec.jsonPatches[*].name"), [listener]);
+        assert_eq!(select(&resources, "$[*].spec.targetRef['kind', 'name']"), target);
+    }
+}
+
+#[test]
+fn a_waypoint_gets_its_bootstrap_override_in_its_own_namespace() {
+    let values = json!({"istio": {"waypointNamespace": "shared"}});
+    let resources = render("istio-waypoint", &values).unwrap();
+    assert_eq!(select(&resources, "$[?@.kind == 'ConfigMap'].metadata.namespace"), ["shared"; 2]);
+    let patch = read_yaml(select(&resources, "$..deployment")[0].as_str().unwrap());
+    let found = |path| select(std::slice::from_ref(&patch), path).remove(0);
+    let volume =
+        resources.iter().find(|each| each["metadata"]["name"] == found("$..configMap.name"));
+    let file = volume.unwrap()["data"].as_object().unwrap().keys().next().unwrap();
+    let folder = found("$..mountPath");
+    assert_eq!(found("$..env[0].value"), format!("{}/{file}", folder.as_str().unwrap()));
 }
 
 #[test]
@@ -79,6 +112,8 @@ fn a_mistake_is_refused_with_the_name_of_the_value_to_change() {
         (json!({"settings": {"servers": [wiki, wiki]}}), "servers[1].name"),
         (json!({"settings": {"sse_path": "/events"}}), "sse_path"),
         (json!({"istio": {"ports": [8080]}}), "istio-sidecar only"),
+        (json!({"istio": {"waypointNamespace": "a"}}), "istio-waypoint only"),
+        (json!({"overloadManager": {"heapMiB": 1}}), "heapMiB"),
         (json!({"monitoring": {"alerts": true}}), "monitoring.podMonitor"),
         (json!({"istio": {"api": "EnvoyFilter"}, "image": {"pullSecret": "a"}}), "pullSecret"),
         (

@@ -17,6 +17,9 @@ fn the_newest_releases_take_every_rendering_and_each_step_of_the_docs() {
     releases::the_chart_takes_over_from_the_plain_manifests(&server);
     releases::a_selector_that_matches_no_pod_gets_a_warning(&server);
     releases::a_missing_pull_secret_or_route_stops_the_install(&server);
+    releases::a_waypoint_in_another_namespace_stops_the_install(&server);
+    releases::a_patch_for_a_listener_that_envoy_lacks_stops_the_install(&server);
+    releases::a_route_with_a_timeout_gets_a_warning(&server);
     releases::an_install_that_would_displace_a_policy_is_stopped(&server);
 }
 

@@ -86,6 +86,53 @@ pub fn a_missing_pull_secret_or_route_stops_the_install(server: &ApiServer) {
     assert_eq!(server.installed(KINDS), [""; 0]);
 }
 
+pub fn a_waypoint_in_another_namespace_stops_the_install(server: &ApiServer) {
+    let service = resource("v1", "Service", "mcp", "mcp-server", json!({"ports": [{"port": 80}]}));
+    server.apply(&[service]).unwrap();
+    let install = |values| server.install("istio-waypoint", &values, &["--dry-run=server"]);
+    for labelled in ["service/mcp-server", "namespace/mcp"] {
+        let label =
+            |labels: [&str; 2]| output_of(server.kubectl().args(["label", labelled]).args(labels));
+        label(["istio.io/use-waypoint=waypoint", "istio.io/use-waypoint-namespace=istio-ingress"]);
+        let error = install(json!({})).expect_err(labelled);
+        assert!(error.contains("set istio.waypointNamespace to istio-ingress"), "{error}");
+        install(json!({"istio": {"waypointNamespace": "istio-ingress"}})).unwrap();
+        label(["istio.io/use-waypoint-", "istio.io/use-waypoint-namespace-"]);
+    }
+}
+
+pub fn a_patch_for_a_listener_that_envoy_lacks_stops_the_install(server: &ApiServer) {
+    let listeners = ["docs", "mcp"].map(|name| {
+        json!({"name": name, "hostname": format!("{name}.example.com"), "port": 80, "protocol": "HTTP"})
+    });
+    let spec = json!({"gatewayClassName": "eg", "listeners": listeners});
+    server
+        .apply(&[resource(&format!("{GATEWAY_API}/v1"), "Gateway", "mcp", "shared", spec)])
+        .unwrap();
+    let values = |listener| {
+        let gateway = json!({"name": "shared", "listener": listener});
+        json!({"envoyGateway": {"patchPolicy": true, "gateway": gateway}})
+    };
+    assert_stopped(server, &values("mcp"), r#"{"80":"docs"}"#);
+    server.install("envoy-gateway", &values("docs"), &["--dry-run=server"]).unwrap();
+}
+
+pub fn a_route_with_a_timeout_gets_a_warning(server: &ApiServer) {
+    let values = json!({"targetRefs": [{"kind": "HTTPRoute", "name": "timed"}]});
+    for (timeouts, is_warned) in [
+        (json!({"request": "30s"}), true),
+        (json!({"backendRequest": "30s"}), true),
+        (json!({"request": "0s"}), false),
+    ] {
+        let spec = json!({"rules": [{"timeouts": timeouts}]});
+        server
+            .apply(&[resource(&format!("{GATEWAY_API}/v1"), "HTTPRoute", "mcp", "timed", spec)])
+            .unwrap();
+        let notes = server.install("envoy-gateway", &values, &["--dry-run=server"]).unwrap();
+        assert_eq!(notes.contains("WARNING: the HTTPRoute timed"), is_warned, "{notes}");
+    }
+}
+
 pub fn an_install_that_would_displace_a_policy_is_stopped(server: &ApiServer) {
     let policy = |kind: &str, namespace: &str, target: [&str; 2], mut spec: Value| {
         spec["targetRefs"] = json!([{"group": GATEWAY_API, "kind": target[0], "name": target[1]}]);

@@ -28,6 +28,7 @@ fn renderings(istio_api: &str, merges_extensions: bool) -> Vec<Value> {
             "otherLua": [{"type": "Inline", "inline": "-- empty"}],
             "patchPolicy": true,
             "pinFilterOrder": true,
+            "moreTlsAlgorithms": true,
             "gateway": {"name": "mcp", "namespace": "istio-ingress"},
         },
     });
@@ -92,7 +93,8 @@ pub fn broken_ones_are_refused(server: &ApiServer) {
         ("istio-waypoint", "phase", &json!("AUTH"), "Unsupported value"),
         ("istio-sidecar", "selecter", &json!({}), "unknown field"),
     ] {
-        let mut resource = render(example, &json!({})).unwrap().pop().unwrap();
+        let values = json!({"overloadManager": {"enabled": false}});
+        let mut resource = render(example, &values).unwrap().pop().unwrap();
         resource["spec"][key] = value.clone();
         assert_refused(server, &[resource], why);
     }

@@ -1,4 +1,4 @@
-//! Every manifest against its resource's schema in `CRD_DIR`. The `cluster` tests run the CEL rules.
+//! Every custom resource in the manifests against its resource's schema in `CRD_DIR`. The `cluster` tests run the CEL rules.
 
 use std::fs;
 use std::path::PathBuf;
@@ -53,6 +53,7 @@ fn every_manifest_fits_its_schema() {
     for (file, resource) in manifests
         .iter()
         .flat_map(|(file, resources)| resources.iter().map(move |each| (file, each)))
+        .filter(|(_, resource)| resource["kind"] != "ConfigMap")
     {
         if OPTIONAL_KINDS.contains(&resource["kind"].as_str().unwrap())
             && !schema_path(resource).exists()

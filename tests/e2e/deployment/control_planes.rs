@@ -43,7 +43,16 @@ fn istio_wasm(name: &str, spec: &Value) -> Value {
     filter
 }
 
-/// `chain` and the router, with the built module in place of the image and none of our own timeouts.
+/// All that the overload manager of either control plane has by default.
+fn connection_limit() -> Value {
+    let kind = "type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig";
+    json!({"resource_monitors": [{
+        "name": "envoy.resource_monitors.global_downstream_max_connections",
+        "typed_config": {"@type": kind, "max_active_downstream_connections": 50_000},
+    }]})
+}
+
+/// `chain` and the router, with the built module in place of the image and none of our own safeguards.
 fn listener(chain: Vec<Value>, buffer_limit: usize) -> EnvoyConfig {
     let config =
         EnvoyConfig::in_mode(Mode::Single).buffer_limit(buffer_limit).edit_manager(|manager| {
@@ -52,6 +61,7 @@ fn listener(chain: Vec<Value>, buffer_limit: usize) -> EnvoyConfig {
             }
         });
     let config = config.edit_filters(|filters| drop(filters.splice(..filters.len() - 1, chain)));
+    let config = config.edit(|bootstrap| bootstrap["overload_manager"] = connection_limit());
     config.edit_plugins(|plugin| {
         plugin["vm_config"]["code"] = json!({"local": {"filename": "dist/mcp_bridge.wasm"}})
     })
@@ -99,7 +109,11 @@ pub fn istio(resources: &[Value]) -> EnvoyConfig {
     for patch in others {
         apply_patch(patch, &mut chain, &mut buffer_limit);
     }
-    listener(chain, buffer_limit).edit_manager(|manager| {
+    // Istio's agent gives Envoy a bootstrap override in this way.
+    let overrides =
+        resources.iter().filter_map(|each| each["data"]["custom_bootstrap.json"].as_str());
+    let arguments: Vec<_> = overrides.take(1).flat_map(|text| ["--config-yaml", text]).collect();
+    listener(chain, buffer_limit).args(&arguments).edit_manager(|manager| {
         for patch in for_manager {
             assert_eq!(patch["patch"]["operation"], "MERGE");
             let settings = &patch["patch"]["value"]["typed_config"];
@@ -168,6 +182,10 @@ pub fn envoy_gateway(resources: &[Value]) -> EnvoyConfig {
             }
         })
         .edit(|bootstrap| {
+            for proxy in of_kinds(resources, &["EnvoyProxy"]) {
+                let patches = items(&proxy["spec"]["bootstrap"]["jsonPatches"]);
+                patches.for_each(|patch| apply_bootstrap_patch(patch, bootstrap));
+            }
             for patch in of_kinds(resources, &["EnvoyPatchPolicy"])
                 .flat_map(|policy| items(&policy["spec"]["jsonPatches"]))
             {
@@ -177,6 +195,17 @@ pub fn envoy_gateway(resources: &[Value]) -> EnvoyConfig {
                 );
             }
         })
+}
+
+fn apply_bootstrap_patch(patch: &Value, bootstrap: &mut Value) {
+    let (path, value) = (patch["path"].as_str().unwrap(), patch["value"].clone());
+    match (patch["op"].as_str().unwrap(), path.strip_suffix("/-")) {
+        ("replace", None) => *bootstrap.pointer_mut(path).unwrap() = value,
+        ("add", Some(list)) => {
+            bootstrap.pointer_mut(list).unwrap().as_array_mut().unwrap().push(value)
+        }
+        other => panic!("no model of the patch {other:?}"),
+    }
 }
 
 /// Adds a member to each object that the operation's `jsonPath` selects.

@@ -64,7 +64,7 @@ fn a_slow_call_and_a_silent_stream_outlast_the_timeouts() {
 
 const LARGE_RESULTS: usize = 80;
 const LARGE_RESULT_BYTES: usize = 15_000_000;
-/// Istio and Envoy Gateway give a proxy 1 GiB.
+/// Istio gives a proxy 1 GiB.
 const MOST_MIB: usize = 900;
 
 /// The config as shipped. The tool `large` has a result that is written out only once.

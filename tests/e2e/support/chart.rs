@@ -14,8 +14,12 @@ pub fn example_path(example: &str) -> String {
 
 /// The resources of the release `mcp-bridge` in the namespace `mcp`, with `values` over an example's.
 pub fn render(example: &str, values: &Value) -> Result<Vec<Value>, String> {
+    render_release("mcp-bridge", example, values)
+}
+
+pub fn render_release(name: &str, example: &str, values: &Value) -> Result<Vec<Value>, String> {
     let mut helm = program("HELM");
-    helm.args(["template", "mcp-bridge", CHART, "--namespace=mcp"]);
+    helm.args(["template", name, CHART, "--namespace=mcp"]);
     helm.args(["--values", &example_path(example), "--values", "-"]);
     Ok(resources_in(&run(&mut helm, &values.to_string())?))
 }

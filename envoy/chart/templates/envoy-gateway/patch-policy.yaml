@@ -1,15 +1,19 @@
 {{- if and (eq .Values.proxy "envoy-gateway") .Values.envoyGateway.patchPolicy }}
 {{- $namespace := include "mcp-bridge.gateway.namespace" . }}
 {{- $gateway := include "mcp-bridge.gateway.name" . }}
-{{- $listener := list $namespace $gateway .Values.envoyGateway.gateway.listener | join "/" }}
+{{- $options := .Values.envoyGateway.gateway }}
+{{- $listener := list $namespace $gateway $options.listener | join "/" }}
+{{- with $options.port }}
+{{- $listener = printf "tcp-%d" (int .) }}
+{{- end }}
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyPatchPolicy
 {{ include "mcp-bridge.metadata" (list . "" $namespace) }}
 spec:
   targetRef:
     group: gateway.networking.k8s.io
-    kind: Gateway
-    name: {{ toYaml $gateway }}
+    kind: {{ if $options.mergedClass }}GatewayClass{{ else }}Gateway{{ end }}
+    name: {{ $options.mergedClass | default $gateway | toYaml }}
   type: JSONPatch
   jsonPatches:
   # Without this, a worker whose VM has failed answers 503 until Envoy restarts.

@@ -1,4 +1,6 @@
 {{- if eq (include "mcp-bridge.istio.api" .) "EnvoyFilter" }}
+{{- /* A proxy has one extension config of each name, whichever release it comes from. */}}
+{{- $name := printf "mcp_bridge.%s.%s" .Release.Namespace .Release.Name }}
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 {{ include "mcp-bridge.metadata" (list . "") }}
@@ -30,16 +32,19 @@ spec:
     patch:
       operation: INSERT_BEFORE
       value:
-        name: mcp_bridge
+        name: {{ $name }}
         config_discovery:
           config_source: { ads: {}, initial_fetch_timeout: 0s }
-          type_urls: [type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm]
+          type_urls:
+          - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+          # Istio's agent puts an RBAC filter in the module's place if it cannot pull the image.
+          - type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
   # Istio's agent pulls the image only for an extension config, not for an inline filter.
   - applyTo: EXTENSION_CONFIG
     patch:
       operation: ADD
       value:
-        name: mcp_bridge
+        name: {{ $name }}
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
           config:

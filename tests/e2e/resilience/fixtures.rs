@@ -163,18 +163,6 @@ pub fn caller(client: &Client, name: impl std::fmt::Display) -> Client {
     client.with_header("authorization", format!("Bearer {name}"))
 }
 
-/// An RBAC filter that allows only the [`caller`]s whose names start with `prefix`.
-pub fn rbac_allowing(prefix: &str) -> String {
-    let token = json!({"prefix": format!("Bearer {prefix}")});
-    let principal = json!({"header": {"name": "authorization", "string_match": token}});
-    let policy = json!({"permissions": [{"any": true}], "principals": [principal]});
-    let config = json!({
-        "@type": "type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC",
-        "rules": {"action": "ALLOW", "policies": {"known": policy}},
-    });
-    json!({"name": "envoy.filters.http.rbac", "typed_config": config}).to_string()
-}
-
 pub fn eliciting(client: &Client, revision: &str) -> Session {
     client.session_with(revision, json!({"elicitation": {}}))
 }

@@ -1,6 +1,7 @@
 //! All that an exchange holds counts against `max_buffered_bytes`, and it holds only what it needs.
 
 use serde_json::json;
+use support::filters::rbac_allowing;
 use support::{Call, Connection, EnvoyConfig, Gateway, Session, rpc, wait_until};
 
 use crate::fixtures::*;

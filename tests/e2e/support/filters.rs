@@ -56,3 +56,15 @@ pub fn rbac_reserving(name: &str, subject: &str) -> String {
     });
     json!({"name": "envoy.filters.http.rbac", "typed_config": config}).to_string()
 }
+
+/// An RBAC filter that allows only bearer tokens that start with `prefix`.
+pub fn rbac_allowing(prefix: &str) -> String {
+    let token = json!({"prefix": format!("Bearer {prefix}")});
+    let principal = json!({"header": {"name": "authorization", "string_match": token}});
+    let policy = json!({"permissions": [{"any": true}], "principals": [principal]});
+    let config = json!({
+        "@type": "type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC",
+        "rules": {"action": "ALLOW", "policies": {"known": policy}},
+    });
+    json!({"name": "envoy.filters.http.rbac", "typed_config": config}).to_string()
+}

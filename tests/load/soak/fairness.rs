@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use driver::Caller;
 use serde_json::json;
-use support::{Call, Gateway, Mode, rpc};
+use support::filters::rbac_allowing;
+use support::{Call, Connection, Gateway, Mode, rpc, wait_until};
 
 use crate::gauges::{self, check_all_freed};
 use crate::peers::{self, LATEST, LISTEN, OLDER, caller, has_text, sized_call};
@@ -46,6 +47,33 @@ pub fn padded_subscribes(mode: Mode, report: &mut Report) {
     );
     drop(parked);
     check_all_freed(report, &gateway.envoy, &[gauges::SUBSCRIPTIONS, gauges::BUFFERED_BYTES]);
+}
+
+pub fn unauthorized_uploads(mode: Mode, report: &mut Report) {
+    const UPLOADS: usize = 5400;
+    let config = peers::config(mode, json!({})).filter_after(&rbac_allowing("good"));
+    let gateway = Gateway::dedicated(config, peers::sizing_server().handler());
+    let good = caller(&gateway, "good").session(LATEST);
+    let park = |number: usize| {
+        let client = caller(&gateway, &format!("made-up-{number}"));
+        let request = client.post(sized_call(1, "text", 45_000, 0)).to_bytes();
+        let mut connection = Connection::open(gateway.port);
+        connection.write(&request[..request.len() - 1]);
+        connection
+    };
+    let parked: Vec<_> = (0..UPLOADS).map(park).collect();
+    wait_until("the budget to be full", || gateway.envoy.stat("mcp_bridge.refusals") > 0);
+    let response = good.post(sized_call(1, "text", 100_000, 1)).send();
+    report.check(
+        format!(
+            "With {UPLOADS} uploads parked under made-up tokens, a call of 100 KB got {}",
+            response.status
+        ),
+        "its result",
+        has_text(&response, 1),
+    );
+    drop(parked);
+    check_all_freed(report, &gateway.envoy, &[gauges::BUFFERED_BYTES]);
 }
 
 pub fn held_calls_left_behind(mode: Mode, report: &mut Report) {

@@ -29,7 +29,7 @@ use crate::report::Report;
 
 type Scenario = fn(Mode, &mut Report);
 
-const SCENARIOS: [(&str, Scenario); 16] = [
+const SCENARIOS: [(&str, Scenario); 17] = [
     ("reset", upstream_faults::reset),
     ("stalled", upstream_faults::stalled),
     ("killed", upstream_faults::killed),
@@ -43,6 +43,7 @@ const SCENARIOS: [(&str, Scenario); 16] = [
     ("unread", memory::unread_results),
     ("full-load", memory::streams_and_large_bodies),
     ("subscribes", fairness::padded_subscribes),
+    ("unauthorized", fairness::unauthorized_uploads),
     ("held-calls", fairness::held_calls_left_behind),
     ("notifications", fairness::long_stream),
     ("sessions", sessions::run),

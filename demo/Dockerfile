@@ -6,26 +6,22 @@ WORKDIR /build
 COPY . .
 RUN cargo build --release --locked --target wasm32-unknown-unknown --lib
 
-FROM envoyproxy/envoy:v1.40.2 AS envoy
-WORKDIR /srv
-COPY --from=module /build/target/wasm32-unknown-unknown/release/mcp_bridge.wasm dist/
-COPY envoy/envoy.yaml envoy/
-# The one change to the tested config: a published port does not reach a container's loopback.
-RUN sed -i 's/address: 127.0.0.1, port_value: 10000/address: 0.0.0.0, port_value: 10000/' envoy/envoy.yaml \
-    && grep -q 'address: 0.0.0.0' envoy/envoy.yaml
-CMD ["envoy", "--config-path", "envoy/envoy.yaml"]
-
 # Alpine links it statically, so it does not depend on the C library of Envoy's image.
 FROM rust:1.95-alpine AS command
 RUN apk add --no-cache musl-dev
 WORKDIR /build
 COPY . .
-RUN cargo build --release --locked --package mcp-bridge-cli
+COPY --from=module /build/target/wasm32-unknown-unknown/release/mcp_bridge.wasm dist/
+RUN EMBEDDED_MODULE=dist/mcp_bridge.wasm cargo build --release --locked --package mcp-bridge-cli
 
-FROM envoy AS envoy-for-upstream
+FROM envoyproxy/envoy:v1.40.2 AS gateway
 COPY --from=command /build/target/release/mcp-bridge /usr/local/bin/
-ENV LISTEN=0.0.0.0:10000
-CMD ["mcp-bridge", "run"]
+COPY demo/entrypoint.sh /usr/local/bin/
+# A published port does not reach a container's loopback.
+ENV LISTEN=0.0.0.0:10000 ADMIN=0.0.0.0:9901
+HEALTHCHECK --interval=10s --start-period=30s CMD ["mcp-bridge", "ready"]
+ENTRYPOINT ["entrypoint.sh"]
+CMD ["run"]
 
 FROM node:22-slim AS server
 WORKDIR /srv

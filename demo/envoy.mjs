@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** The ports that envoy/envoy.yaml names. */
-export const PORTS = { listener: 10000, admin: 9901, server: 3001 };
+const PORTS = { listener: 10000, admin: 9901, server: 3001 };
 
 const ROOT = new URL('..', import.meta.url);
 const START_TIMEOUT_MS = 60_000;
@@ -12,15 +12,14 @@ const START_TIMEOUT_MS = 60_000;
 /**
  * Resolves once Envoy serves. If Envoy ends, so does this process.
  * @param {typeof PORTS} ports Take the place of those in the file.
- * @param {'inherit' | 'ignore'} accessLog
  */
-export async function startEnvoy(ports, accessLog) {
-  const binary = process.env.ENVOY ?? fail('ENVOY must name the Envoy binary; `make run` and `make demo` set it.');
+export async function startEnvoy(ports) {
+  const binary = process.env.ENVOY ?? fail('ENVOY must name the Envoy binary; `make demo` sets it.');
   const flags = ['--disable-hot-restart', '--concurrency', '2', '--log-level', 'error'];
   const logging = ['--component-log-level', 'wasm:warn', '--file-flush-interval-msec', '200'];
   const envoy = spawn(binary, ['--config-yaml', configWith(ports), ...flags, ...logging], {
     cwd: ROOT,
-    stdio: ['ignore', accessLog, 'inherit'],
+    stdio: ['ignore', 'ignore', 'inherit'],
   });
   envoy.on('error', (error) => fail(`Cannot run ${binary}: ${error.message}`));
   envoy.on('exit', (code, signal) => (code === 0 ? process.exit() : fail(`Envoy ended (${code ?? signal}).`)));

@@ -22,3 +22,5 @@ pub mod protocol;
 pub mod runtime;
 pub mod state;
 pub mod translate;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

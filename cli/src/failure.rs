@@ -29,7 +29,7 @@ pub fn of_transport(upstream: &Upstream, error: &Error) -> String {
             format!("{upstream} did not answer in HTTP. If that port speaks TLS, use https://.")
         }
         Error::Io(error) => format!("Cannot reach {upstream}: {error}."),
-        _ => format!("Cannot reach {upstream}: {error}."),
+        _ => format!("Cannot reach {upstream}: {}.", upstream.printable(&error.to_string())),
     }
 }
 
@@ -58,12 +58,15 @@ fn of_tls(upstream: &Upstream, error: &rustls::Error) -> String {
                 "{upstream} did not answer in TLS. If that port is plain, use http://."
             );
         }
+        rustls::Error::AlertReceived(rustls::AlertDescription::CertificateRequired) => {
+            return format!("{upstream} wants a client certificate.");
+        }
         _ => return format!("The TLS handshake with {upstream} failed: {error}."),
     };
     let problem = match problem {
         UnknownIssuer | BadSignature => {
-            "is not signed by a trusted CA. For a private CA, set UPSTREAM_CA to its PEM file"
-                .into()
+            let ca = upstream.terms.ca;
+            format!("is not signed by a trusted CA. For a private CA, set {ca} to its PEM file")
         }
         NotValidForName | NotValidForNameContext { .. } => {
             format!("is not for the name {}. Use a name that it lists", upstream.host)
@@ -82,13 +85,14 @@ fn of_tls(upstream: &Upstream, error: &rustls::Error) -> String {
 /// For the reply to `initialize` of a server that did not accept `server/discover` either.
 pub fn of_reply(upstream: &Upstream, reply: &Reply) -> String {
     let error = reply.response["error"]["message"].as_str();
+    let token = upstream.terms.token;
     let meaning = match (reply.status, error) {
         (300..=399, _) => of_redirect(upstream, reply.location.as_deref().unwrap_or_default()),
-        (401, _) if upstream.token.is_none() => {
-            "it wants a credential. Put a token in UPSTREAM_TOKEN".into()
+        (401, _) if !upstream.has_credential() => {
+            format!("it wants a credential. Put a token in {token}")
         }
-        (401 | 403, _) if upstream.token.is_some() => "it refused the token".into(),
-        (403, _) => "it refused the request. If it wants a token, put one in UPSTREAM_TOKEN".into(),
+        (401 | 403, _) if upstream.has_credential() => "it refused the token".into(),
+        (403, _) => format!("it refused the request. If it wants a token, put one in {token}"),
         (421, _) => format!("it does not serve the host {}", upstream.authority),
         (429, _) => "it is limiting requests. Try again later".into(),
         (_, Some(message)) => format!(
@@ -97,7 +101,8 @@ pub fn of_reply(upstream: &Upstream, reply: &Reply) -> String {
         ),
         (500.., _) => "the server, or a proxy in front of it, is failing".into(),
         _ if upstream.path.trim_end_matches('/').ends_with("/sse") => {
-            "the bridge needs the server's Streamable HTTP endpoint, often /mcp, not HTTP+SSE"
+            "the bridge needs the server's Streamable HTTP endpoint, often /mcp. For a server that \
+             has only HTTP+SSE, use a file of SERVERS and \"type\": \"sse\""
                 .into()
         }
         _ if upstream.path == "/mcp" => "there is no MCP endpoint at /mcp. Check the path".into(),
@@ -111,7 +116,7 @@ pub fn of_reply(upstream: &Upstream, reply: &Reply) -> String {
 fn of_redirect(upstream: &Upstream, location: &str) -> String {
     let target = upstream.printable(http::split_target(location).0);
     let is_path = target.starts_with('/') && !target.starts_with("//");
-    let origin = format!("{}://{}", upstream.scheme(), upstream.authority);
-    let origin = if is_path { &origin } else { "" };
-    format!("it redirects to {origin}{target}. If that is the MCP endpoint, use it as UPSTREAM")
+    let origin = if is_path { upstream.origin() } else { String::new() };
+    let url = upstream.terms.url;
+    format!("it redirects to {origin}{target}. If that is the MCP endpoint, use it as {url}")
 }

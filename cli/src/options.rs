@@ -5,14 +5,15 @@ use std::env;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use clap::builder::BoolishValueParser;
 use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser};
 use ureq::http::HeaderName;
 
-/// Checks an MCP server, and puts Envoy and the bridge in front of it.
+/// Checks MCP servers, and puts Envoy and the bridge in front of them.
 #[derive(Parser)]
-#[command(name = "mcp-bridge")]
+#[command(name = "mcp-bridge", version = mcp_bridge::VERSION)]
 pub enum Command {
-    /// Serve a server to clients of every revision, at /mcp
+    /// Serve a server at /mcp, or each server of a file at /<name>/mcp, to clients of every revision
     Run {
         #[command(flatten)]
         gateway: GatewayOptions,
@@ -20,23 +21,30 @@ pub enum Command {
         #[arg(long, env = "ENVOY", default_value = "envoy", value_name = "FILE")]
         envoy: PathBuf,
     },
-    /// Say what a server is, and what each kind of client gains or loses through the bridge
+    /// Say what each server is, and what each kind of client gains or loses through the bridge
     Check(ServerOptions),
-    /// Print the Envoy config that `run` uses
+    /// Print the Envoy config of `run` as one file, with no credential in it
     Config(GatewayOptions),
+    /// Print the file of servers with the gateway's URLs, for clients to use
+    ClientConfig(GatewayOptions),
     /// Check the bridge's settings with the module's own parser
     Validate {
         /// A JSON file, or - for standard input
         file: PathBuf,
     },
+    /// Succeed if a running gateway is ready for clients
+    Ready(AdminOptions),
 }
 
 #[derive(Args)]
 pub struct ServerOptions {
-    /// The server's MCP endpoint, such as https://mcp.example.com/api/v1
+    /// The MCP endpoint of one server, such as https://mcp.example.com/api/v1
     // Parsed later, because clap would repeat a refused URL, with any password in it.
     #[arg(env = "UPSTREAM", hide_env_values = true, value_name = "URL")]
-    pub upstream: String,
+    pub upstream: Option<String>,
+    /// A file of servers, as Claude Code, Cursor or VS Code writes it
+    #[arg(long, env = "SERVERS", value_name = "FILE")]
+    pub servers: Option<PathBuf>,
     /// Trust the certificates in this PEM file, in place of the system's
     #[arg(long, env = "UPSTREAM_CA", value_name = "FILE")]
     pub ca: Option<PathBuf>,
@@ -66,20 +74,51 @@ pub struct GatewayOptions {
     /// Where clients connect
     #[arg(long, env = "LISTEN", default_value = "127.0.0.1:10000", value_name = "IP:PORT")]
     pub listen: SocketAddr,
-    /// Where Envoy's admin interface listens
-    #[arg(long, env = "ADMIN", default_value = "127.0.0.1:9901", value_name = "IP:PORT")]
-    pub admin: SocketAddr,
+    /// The gateway as clients name it, such as https://mcp.example.com
+    #[arg(long, env = "PUBLIC_URL", value_name = "URL")]
+    pub public_url: Option<String>,
+    #[command(flatten)]
+    pub admin: AdminOptions,
     /// The origins of the web pages that may connect; all others are refused
     #[arg(long, env = "ALLOWED_ORIGINS", value_delimiter = ',', value_name = "ORIGINS")]
     pub allowed_origins: Vec<String>,
-    /// The bridge's Wasm module
-    #[arg(
-        long,
-        env = "BRIDGE_MODULE",
-        default_value = "dist/mcp_bridge.wasm",
-        value_name = "FILE"
-    )]
-    pub module: PathBuf,
+    /// Speak TLS to clients, with the certificate chain in this PEM file
+    #[arg(long, env = "TLS_CERT", requires = "tls_key", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// The private key of that certificate
+    #[arg(long, env = "TLS_KEY", requires = "tls_cert", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    pub jwt: JwtOptions,
+    /// Let anyone who reaches LISTEN use the servers with your credentials
+    #[arg(long, env = "ALLOW_UNAUTHENTICATED", value_parser = BoolishValueParser::new())]
+    pub allow_unauthenticated: bool,
+    /// A Wasm module to use in place of the one inside this command
+    #[arg(long, env = "BRIDGE_MODULE", value_name = "FILE")]
+    pub module: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct AdminOptions {
+    /// Where /ready, /stats and /stats/prometheus are served
+    #[arg(long = "admin", env = "ADMIN", default_value = "127.0.0.1:9901", value_name = "IP:PORT")]
+    pub address: SocketAddr,
+}
+
+#[derive(Args)]
+pub struct JwtOptions {
+    /// Demand of each client a JWT from this OAuth authorization server
+    #[arg(long, env = "JWT_ISSUER", value_name = "URL")]
+    pub jwt_issuer: Option<String>,
+    /// The issuer's keys (JWKS), in place of those that its metadata names
+    #[arg(long, env = "JWT_KEYS", requires = "jwt_issuer", value_name = "URL|FILE")]
+    pub jwt_keys: Option<String>,
+    /// An audience to accept for every server, besides each server's own URL
+    #[arg(long, env = "JWT_AUDIENCE", requires = "jwt_issuer", value_name = "TEXT")]
+    pub jwt_audience: Option<String>,
+    /// Trust the certificates in this PEM file for the issuer, in place of the system's
+    #[arg(long, env = "JWT_CA", requires = "jwt_issuer", value_name = "FILE")]
+    pub jwt_ca: Option<PathBuf>,
 }
 
 impl Command {

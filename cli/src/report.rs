@@ -21,14 +21,17 @@ is shut out: it gets the server's refusal and cannot fall back. To bridge it,
 put its clientInfo name in MODERN_ONLY_CLIENTS (the setting modern_only_clients).";
 
 pub fn summary(upstream: &Upstream, server: &Server) -> String {
-    let kind = match (server.era, server.keeps_sessions) {
+    format!("{upstream} is {}.", kind(server))
+}
+
+pub fn kind(server: &Server) -> &'static str {
+    match (server.era, server.keeps_sessions) {
         (Era::ModernOnly, _) => "a modern-only server",
         (Era::Dual, true) => "a dual-era server that keeps sessions",
         (Era::Dual, false) => "a dual-era server with no sessions",
         (Era::Legacy, true) => "a legacy server that keeps sessions",
         (Era::Legacy, false) => "a legacy server with no sessions",
-    };
-    format!("{upstream} is {kind}.")
+    }
 }
 
 pub fn full(upstream: &Upstream, server: &Server, settings: &Value) -> String {
@@ -44,10 +47,7 @@ pub fn full(upstream: &Upstream, server: &Server, settings: &Value) -> String {
             if value.is_empty() { "none stated".into() } else { upstream.printable(&value) };
         text += &format!("  {label:<14}{value}\n");
     }
-    if settings["translate"]
-        .as_str()
-        .is_none_or(|value| !value.trim().eq_ignore_ascii_case("when_needed"))
-    {
+    if !is_when_needed(&settings["translate"]) {
         text += "\nWhat follows holds for \"translate\": \"when_needed\", which your settings turn off.\n";
     }
     let sections = [
@@ -63,6 +63,10 @@ pub fn full(upstream: &Upstream, server: &Server, settings: &Value) -> String {
         text += &format!("\n{heading}\n  {}\n", body.replace('\n', "\n  "));
     }
     text
+}
+
+pub fn is_when_needed(translate: &Value) -> bool {
+    translate.as_str().is_some_and(|value| value.trim().eq_ignore_ascii_case("when_needed"))
 }
 
 /// Each capability, with its flags that are on and its parts.

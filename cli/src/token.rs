@@ -1,44 +1,27 @@
-//! The token that the gateway sends to the server. It has no `Debug` or `Display`, so that it
-//! cannot be printed by accident.
+//! The token that the gateway sends to the one server of `UPSTREAM`.
 
-use std::{env, fs};
+use std::env;
 
-use anyhow::{Context, Result, bail, ensure};
-use ureq::http::HeaderName;
-use ureq::http::header::{AUTHORIZATION, HOST};
+use anyhow::{Result, bail};
+use ureq::http::header::AUTHORIZATION;
 
+use crate::files::Files;
 use crate::options::ServerOptions;
+use crate::secret::Secret;
 
-/// Where this command and Envoy find the token. Any user could read it in an argument.
-pub const VARIABLE: &str = "UPSTREAM_TOKEN";
+/// Any user could read the token in an argument.
+const VARIABLE: &str = "UPSTREAM_TOKEN";
 
-pub struct Token {
-    pub header: HeaderName,
-    secret: String,
-}
-
-impl Token {
-    pub fn read(options: &ServerOptions) -> Result<Option<Self>> {
-        let text = match (&options.token_file, env::var_os(VARIABLE)) {
-            (Some(file), _) => fs::read_to_string(file)
-                .with_context(|| format!("Cannot read the token file {}", file.display()))?,
-            (None, Some(value)) if !value.is_empty() => value.to_string_lossy().into_owned(),
-            (None, _) => return Ok(None),
-        };
-        let (header, secret) = (options.token_header.clone(), text.trim());
-        ensure!(header != HOST, "The token cannot go in the Host header.");
-        if secret.is_empty() || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
-            bail!("The token must be one word of printable ASCII, without \"Bearer\" before it.");
-        }
-        Ok(Some(Self { header, secret: secret.to_owned() }))
+pub fn read(options: &ServerOptions, files: &mut Files) -> Result<Option<Secret>> {
+    let text = match (&options.token_file, env::var_os(VARIABLE)) {
+        (Some(file), _) => files.read(file, "token file")?,
+        (None, Some(value)) if !value.is_empty() => value.to_string_lossy().into_owned(),
+        (None, _) => return Ok(None),
+    };
+    let text = text.trim();
+    if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        bail!("The token must be one word of printable ASCII, without \"Bearer\" before it.");
     }
-
-    pub fn secret(&self) -> &str {
-        &self.secret
-    }
-
-    /// What stands before the token in its header.
-    pub fn prefix(&self) -> &'static str {
-        if self.header == AUTHORIZATION { "Bearer " } else { "" }
-    }
+    let scheme = if options.token_header == AUTHORIZATION { "Bearer " } else { "" };
+    Ok(Some(Secret::new(text, VARIABLE.into(), "the token".into()).after(scheme)))
 }

@@ -1,103 +1,147 @@
-//! How to reach the server: its URL, the certificates to trust, and the token.
+//! How to reach a server: its URL, TLS, and the credentials that go to it.
 
 use std::fmt;
 use std::net::IpAddr;
-use std::path::{self, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustls::RootCertStore;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use ureq::http::Uri;
+use mcp_bridge::protocol::http;
+use ureq::http::{HeaderName, Uri};
 
-use crate::options::ServerOptions;
-use crate::token::Token;
+use crate::certificates::{Identity, Trust};
+use crate::files::Files;
+use crate::secret::Secret;
 
-const NOT_A_URL: &str = "UPSTREAM must be a URL like https://mcp.example.com/mcp.";
+/// Envoy's limit on a header value in its config, where each `%` takes two bytes.
+const MAX_HEADER_BYTES: usize = 16384;
+
+/// What the operator calls a server's parts, for the messages that say which one to change.
+pub struct Terms {
+    pub url: &'static str,
+    pub ca: &'static str,
+    pub token: &'static str,
+}
 
 pub struct Upstream {
+    pub terms: &'static Terms,
     /// A name in lower case, or an IP address without brackets.
     pub host: String,
     pub port: u16,
     /// The value of the Host header.
     pub authority: String,
+    /// The path, or `/` if it is secret.
     pub path: String,
+    /// The path and the query, if either may hold a credential.
+    pub secret_target: Option<Secret>,
     /// Present for https.
-    pub trust: Option<Trust>,
-    pub token: Option<Token>,
-}
-
-/// The certificates that may sign the server's. This command and Envoy read the same file.
-pub struct Trust {
-    pub file: PathBuf,
-    pub certificates: Vec<CertificateDer<'static>>,
+    pub trust: Option<Arc<Trust>>,
+    pub identity: Option<Identity>,
+    pub headers: Vec<(HeaderName, Secret)>,
 }
 
 impl Upstream {
     /// No error repeats the URL, which may hold a credential.
-    pub fn new(options: &ServerOptions) -> Result<Self> {
-        let url: Uri = options.upstream.trim().parse().ok().context(NOT_A_URL)?;
-        let authority = url.authority().context(NOT_A_URL)?;
+    pub fn new(
+        url: &str,
+        ca: Option<&Path>,
+        terms: &'static Terms,
+        files: &mut Files,
+    ) -> Result<Self> {
+        let not_a_url = format!("{} must be a URL like https://mcp.example.com/mcp.", terms.url);
+        let url: Uri = url.trim().parse().ok().context(not_a_url.clone())?;
+        let authority = url.authority().context(not_a_url.clone())?;
         let (is_https, default_port) = match url.scheme_str() {
             Some("https") => (true, 443),
             Some("http") => (false, 80),
-            _ => bail!(NOT_A_URL),
+            _ => bail!(not_a_url),
         };
         ensure!(
-            !authority.as_str().contains('@') && url.query().is_none(),
-            "UPSTREAM cannot have a user name, a password or a query. Give a credential in \
-             UPSTREAM_TOKEN, or put the query in each client's URL."
+            !authority.as_str().contains('@'),
+            "{} cannot have a user name or a password. Put a credential in {}.",
+            terms.url,
+            terms.token
         );
         let host = authority.host().to_ascii_lowercase();
         let has_port = authority.as_str().len() > host.len();
-        let port = if has_port { authority.port_u16().context(NOT_A_URL)? } else { default_port };
-        ensure!(!host.is_empty() && port != 0 && !url.path().contains('\\'), NOT_A_URL);
-        ensure!(is_https || options.ca.is_none(), "UPSTREAM_CA needs an https URL.");
+        let port = if has_port { authority.port_u16().unwrap_or(0) } else { default_port };
+        let is_plain = url.path().is_ascii() && !url.path().contains('\\');
+        ensure!(!host.is_empty() && port != 0 && is_plain, not_a_url);
+        ensure!(is_https || ca.is_none(), "{} needs an https URL.", terms.ca);
+        let secret_target = url.query().filter(|query| !query.is_empty()).map(|query| {
+            let description = "the path and query of the URL".to_owned();
+            Secret::new(&format!("{}?{query}", url.path()), "UPSTREAM_TARGET".into(), description)
+        });
         Ok(Self {
+            terms,
             authority: if port == default_port { host.clone() } else { format!("{host}:{port}") },
             host: host.trim_matches(['[', ']']).to_owned(),
             port,
             path: url.path().to_owned(),
-            trust: is_https.then(|| Trust::read(options.ca.clone())).transpose()?,
-            token: Token::read(options)?,
+            secret_target,
+            trust: is_https.then(|| Trust::read(ca, files)).transpose()?,
+            identity: None,
+            headers: Vec::new(),
         })
+    }
+
+    pub fn add_header(&mut self, name: HeaderName, value: Secret) -> Result<()> {
+        let is_taken = name == "host" || name.as_str().starts_with("mcp-");
+        ensure!(
+            !is_taken && !http::is_framing(name.as_str()),
+            "The header {name} cannot be set, because the bridge or Envoy sets it."
+        );
+        ensure!(
+            self.headers.iter().all(|(own, _)| own != name),
+            "The header {name} is there twice."
+        );
+        let text = value.reveal();
+        ensure!(!text.contains(char::is_control), "The header {name} has a control character.");
+        let length = text.len() + text.matches('%').count();
+        ensure!(length <= MAX_HEADER_BYTES, "The header {name} is over {MAX_HEADER_BYTES} bytes.");
+        self.headers.push((name, value));
+        Ok(())
     }
 
     pub fn scheme(&self) -> &'static str {
         if self.trust.is_some() { "https" } else { "http" }
     }
 
+    pub fn origin(&self) -> String {
+        format!("{}://{}", self.scheme(), self.authority)
+    }
+
+    /// The true path and query, which must not be shown.
+    pub fn target(&self) -> String {
+        self.secret_target.as_ref().map_or_else(|| self.path.clone(), Secret::reveal)
+    }
+
     pub fn is_ip_address(&self) -> bool {
         self.host.parse::<IpAddr>().is_ok()
     }
 
-    /// A server's own words, made safe to show: short, with no control characters and no token.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.headers.iter().map(|(_, value)| value).chain(&self.secret_target)
+    }
+
+    /// Nothing tells a key from another header or query, so each counts as one.
+    pub fn has_credential(&self) -> bool {
+        self.secrets().next().is_some() || self.identity.is_some()
+    }
+
+    /// A server's own words, made safe to show: short, with no control characters and no secret.
     pub fn printable(&self, text: &str) -> String {
         const MAX_CHARACTERS: usize = 200;
-        let mut text = text.replace(char::is_control, " ");
-        if let Some(token) = &self.token {
-            text = text.replace(token.secret(), "<token>");
-        }
+        let text = text.replace(char::is_control, " ");
+        let text = self.secrets().fold(text, |text, secret| secret.remove_from(&text));
         text.chars().take(MAX_CHARACTERS).collect()
     }
 }
 
+/// The URL, without what is secret.
 impl fmt::Display for Upstream {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}://{}{}", self.scheme(), self.authority, self.path)
-    }
-}
-
-impl Trust {
-    fn read(private_ca: Option<PathBuf>) -> Result<Self> {
-        let file = private_ca.or_else(|| openssl_probe::probe().cert_file).context(
-            "This system has no file of CA certificates. Install one, or name one in UPSTREAM_CA.",
-        )?;
-        let certificates = CertificateDer::pem_file_iter(&file)
-            .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-            .with_context(|| format!("Cannot read the CA file {}", file.display()))?;
-        let (usable, _) = RootCertStore::empty().add_parsable_certificates(certificates.clone());
-        ensure!(usable > 0, "The CA file {} holds no PEM certificate.", file.display());
-        Ok(Self { file: path::absolute(file)?, certificates })
+        let rest = if self.secret_target.is_some() { "…" } else { "" };
+        write!(formatter, "{}{}{rest}", self.origin(), self.path)
     }
 }

@@ -58,7 +58,7 @@ const ports = {
   listener: await freePort(),
   admin: await freePort(),
 };
-await startEnvoy(ports, 'ignore');
+await startEnvoy(ports);
 
 step('2. The same client connects through Envoy and the bridge');
 const client = await connect(await wiretap(ports.listener, { near: 'client', far: 'Envoy', indent: 2, color: 'cyan' }));

@@ -1,23 +1,30 @@
 //! Runs the command: to its end, or as a gateway that lives as long as its handle.
 
+use std::fs::Permissions;
 use std::io::Write;
 use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::{env, fs};
 
-use support::{Client, Request, free_port, repository_root, wait_until};
-use tempfile::NamedTempFile;
+use rustix::process::{Pid, Signal, kill_process_group};
+use support::{Client, Request, free_port, repository_root, wait_for, wait_until};
+use tempfile::{NamedTempFile, TempDir};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_mcp-bridge");
 
+pub fn envoy() -> String {
+    let installed = || repository_root().join(".tools/envoy/1.40.2/envoy").display().to_string();
+    env::var("ENVOY").unwrap_or_else(|_| installed())
+}
+
 /// A program in the repository's root, which none of the caller's own options reach.
 pub fn isolated(program: &str) -> Command {
-    let envoy = env::var_os("ENVOY")
-        .unwrap_or_else(|| repository_root().join(".tools/envoy/1.40.2/envoy").into());
     let mut command = Command::new(program);
-    command.current_dir(repository_root()).env_clear().env("ENVOY", envoy);
+    command.current_dir(repository_root()).env_clear().env("ENVOY", envoy());
     command.env("PATH", env::var_os("PATH").unwrap());
+    command.env("XDG_DATA_HOME", env!("CARGO_TARGET_TMPDIR"));
     command
 }
 
@@ -55,7 +62,7 @@ pub fn file_with(text: &str) -> NamedTempFile {
 }
 
 /// Ends the process group once its pipe closes, so that not even a killed run leaves an Envoy behind.
-const WATCHDOG: &str = "trap '' INT TERM; read -r _; kill -9 -$0";
+const WATCHDOG: &str = "trap '' INT TERM; read -r _; kill -9 -$0 2>/dev/null";
 
 pub struct Gateway {
     pub port: u16,
@@ -63,6 +70,8 @@ pub struct Gateway {
     process: Child,
     watchdog: Child,
     log: NamedTempFile,
+    /// The command's TMPDIR.
+    pub temporary: TempDir,
 }
 
 impl Gateway {
@@ -79,13 +88,15 @@ impl Gateway {
         let log = NamedTempFile::new().unwrap();
         let sink = || fs::File::options().append(true).open(&log).unwrap();
         command.process_group(0).stdin(Stdio::null()).stdout(sink()).stderr(sink());
-        let process = command.spawn().unwrap();
+        let temporary = TempDir::new().unwrap();
+        fs::set_permissions(&temporary, Permissions::from_mode(0o777)).unwrap();
+        let process = command.env("TMPDIR", temporary.path()).spawn().unwrap();
         let watchdog = Command::new("sh")
             .args(["-c", WATCHDOG, &process.id().to_string()])
             .stdin(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut gateway = Self { port, admin_port, process, watchdog, log };
+        let mut gateway = Self { port, admin_port, process, watchdog, log, temporary };
         wait_until("the gateway to start", || {
             assert_eq!(gateway.process.try_wait().unwrap(), None, "the gateway ended");
             gateway.is_ready()
@@ -113,13 +124,43 @@ impl Gateway {
         fs::read_to_string(&self.log).unwrap()
     }
 
-    /// What a process list shows.
-    pub fn arguments(&self) -> String {
-        fs::read_to_string(format!("/proc/{}/cmdline", self.process.id())).unwrap()
+    /// The client of one entry of the file of servers.
+    pub fn client_of(&self, name: &str) -> Client {
+        self.client().at(&format!("/{name}/mcp"))
     }
 
-    pub fn envoy_pid(&self) -> u32 {
-        self.process.id()
+    /// Does something to a file, and gives what the command says of it.
+    #[track_caller]
+    pub fn reload_after(&self, change: impl FnOnce()) -> String {
+        let outcomes = || -> Vec<String> {
+            let is_outcome =
+                |line: &&str| line.starts_with("Reloaded") || line.starts_with("Not reloaded");
+            self.log().lines().filter(is_outcome).map(String::from).collect()
+        };
+        let before = outcomes().len();
+        change();
+        wait_for("a reload", || outcomes().get(before).cloned())
+    }
+
+    /// What a process list shows of the command and of Envoy.
+    pub fn arguments(&self) -> String {
+        [self.process.id(), self.envoy_pid().unwrap()].map(command_line).concat()
+    }
+
+    /// Envoy's arguments name its config, which is in this gateway's own folder.
+    pub fn envoy_pid(&self) -> Option<u32> {
+        let processes = fs::read_dir("/proc").unwrap().flatten();
+        let mut pids = processes.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        pids.find(|pid| command_line(*pid).contains(self.temporary.path().to_str().unwrap()))
+    }
+
+    /// To the whole process group, as a terminal sends Ctrl-C.
+    pub fn signal(&self, signal: Signal) {
+        kill_process_group(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.process.try_wait().unwrap()
     }
 
     pub fn admin(&self, path: &str) -> String {
@@ -138,4 +179,8 @@ impl Drop for Gateway {
         let _ = self.watchdog.wait();
         let _ = self.process.wait();
     }
+}
+
+fn command_line(pid: u32) -> String {
+    fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default()
 }

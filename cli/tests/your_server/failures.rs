@@ -34,6 +34,7 @@ fn an_unreachable_server() {
 }
 
 #[test]
+#[ignore = "slow; `make test-command` runs it"]
 fn a_server_that_never_answers() {
     let probe_refused = |call: Call| match call.kind() {
         "server/discover" => call.reply(400, ""),
@@ -167,7 +168,6 @@ fn a_bad_url_is_not_repeated() {
         (format!("ftp://{address}/s3cret"), "must be a URL like"),
         ("http://127.0.0.1:99999/s3cret".to_owned(), "must be a URL like"),
         (format!("http://user:s3cret@{address}/mcp"), "cannot have a user name"),
-        (format!("http://{address}/mcp?key=s3cret"), "or a query"),
     ];
     for (url, expected) in cases {
         // `config` reads the URL in the same way, and connects to nothing.

@@ -2,21 +2,30 @@
 
 use std::process::Command;
 
+use rustix::process::Signal;
 use serde_json::json;
-use support::free_port;
 use support::sdk::{Client, ConnectOptions, Era, Release, text_of};
+use support::{free_port, wait_for};
 
 use crate::command::{BINARY, Gateway, assert_has, failure_of, isolated, output_of};
+use crate::neighbours::assert_admin_port_only_reads;
 use crate::servers::{Scheme, SdkServer};
 
 /// Uses the module and the command as they are built, because other tests are running them.
 fn make(arguments: &[&str]) -> Command {
     let mut command = isolated("make");
-    command.args(["--assume-old=build", &format!("BRIDGE_COMMAND={BINARY}")]).args(arguments);
+    command
+        .args([
+            "--assume-old=build",
+            "--assume-old=dist/mcp_bridge.wasm",
+            &format!("BRIDGE_COMMAND={BINARY}"),
+        ])
+        .args(arguments);
     command
 }
 
 #[test]
+#[ignore = "slow; `make test-command` runs it"]
 fn one_command_leads_from_a_url_to_a_working_legacy_client() {
     let server = SdkServer::start(Era::ModernOnly, "/api/v1");
     let upstream = format!("UPSTREAM={}", server.url(Scheme::Http));
@@ -27,6 +36,19 @@ fn one_command_leads_from_a_url_to_a_working_legacy_client() {
 
     let mut client = Client::connect(Release::Py("1.21.2"), &ConnectOptions::new(&gateway.url()));
     assert_eq!(text_of(&client.call_tool("read_records", json!({}))), "read_records");
+}
+
+#[test]
+#[ignore = "slow; `make test-command` runs it"]
+fn without_a_url_the_same_gateway_serves_the_demo_server() {
+    let mut gateway = Gateway::start(make(&["run"]).env("DEMO_PORT", free_port().to_string()));
+    let sum = gateway.client().session("2025-06-18").call_tool("add", json!({"a": 2, "b": 3}));
+    assert_eq!(text_of(&sum.result()), "5");
+    assert_admin_port_only_reads(&gateway);
+
+    gateway.signal(Signal::INT);
+    wait_for("make to end", || gateway.exit_status());
+    assert_eq!(gateway.envoy_pid(), None);
 }
 
 #[test]

@@ -37,7 +37,8 @@ fn replies_that_nobody_reads_cannot_exhaust_memory() {
 
     let other = gateway.client().session("2025-11-25").call_tool("text", json!({"length": 1}));
     assert_eq!(other.result(), rpc::text_result("x"));
-    let status = fs::read_to_string(format!("/proc/{}/status", gateway.envoy_pid())).unwrap();
+    let status =
+        fs::read_to_string(format!("/proc/{}/status", gateway.envoy_pid().unwrap())).unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     let peak_bytes = peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024;
     assert!(peak_bytes < 900 * MIB, "Envoy peaked at {} MiB", peak_bytes / MIB);

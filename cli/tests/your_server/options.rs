@@ -41,6 +41,7 @@ fn by_default_no_web_page_and_no_other_path_reaches_the_server() {
 }
 
 #[test]
+#[ignore = "slow; `make test-command` runs it"]
 fn an_allowed_origin_works_with_a_server_that_would_refuse_it() {
     let server = Server::start(ServerKind::ModernTs);
     let initialize = rpc::initialize("2025-11-25", json!({}));
@@ -72,6 +73,7 @@ fn an_allowed_origin_works_with_a_server_that_would_refuse_it() {
 }
 
 #[test]
+#[ignore = "slow; `make test-command` runs it"]
 fn elicitation_and_the_settings_file_work_behind_the_rewrites() {
     let server = Server::start(ServerKind::ModernTs);
     let settings = file_with(r#"{"sse_path": "/sse"}"#);
@@ -98,7 +100,7 @@ fn what_stops_envoy_from_starting_is_named() {
         ("LISTEN", &*taken, "Set LISTEN to another address"),
         ("ADMIN", &taken, "Set ADMIN to another address"),
         ("BRIDGE_MODULE", "dist/none.wasm", "There is no module at dist/none.wasm."),
-        ("ENVOY", "dist/none", "Set ENVOY to an Envoy binary"),
+        ("ENVOY", "dist/none", "To get one, see\nhttps://www.envoyproxy.io/"),
         ("ALLOWED_ORIGINS", "app.example.com", "allowed_origins[0]: must be like https://"),
     ];
     for (variable, value, expected) in cases {

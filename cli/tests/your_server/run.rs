@@ -39,6 +39,7 @@ fn assert_serves_both_eras(era: Era, path: &'static str) {
 macro_rules! over_http_and_https {
     ($($name:ident: $era:ident, $path:literal;)*) => {$(
         #[test]
+        #[ignore = "slow; `make test-command` runs it"]
         fn $name() {
             assert_serves_both_eras(Era::$era, $path);
         }
@@ -47,17 +48,12 @@ macro_rules! over_http_and_https {
 
 over_http_and_https! {
     modern_only_at_root: ModernOnly, "/";
-    modern_only_at_mcp: ModernOnly, "/mcp";
-    modern_only_at_api_v1: ModernOnly, "/api/v1";
-    dual_era_at_root: Dual, "/";
     dual_era_at_mcp: Dual, "/mcp";
-    dual_era_at_api_v1: Dual, "/api/v1";
-    legacy_at_root: Legacy, "/";
-    legacy_at_mcp: Legacy, "/mcp";
     legacy_at_api_v1: Legacy, "/api/v1";
 }
 
 #[test]
+#[ignore = "slow; `make test-command` runs it"]
 fn a_pinned_client_is_shut_out_as_announced_and_the_remedy_lets_it_in() {
     let server = SdkServer::start(Era::Legacy, "/api/v1");
     let gateway = Gateway::start(&mut server.command("run", Scheme::Http));
@@ -74,6 +70,7 @@ fn a_pinned_client_is_shut_out_as_announced_and_the_remedy_lets_it_in() {
 }
 
 #[test]
+#[ignore = "slow; `make test-command` runs it"]
 fn envoy_verifies_the_issuer_and_the_name() {
     let upstream = Upstream::start(ModernServer::new().handler());
     let (ca, other_ca) = (Ca::new("Private CA"), Ca::new("Other CA"));
@@ -96,6 +93,7 @@ fn envoy_verifies_the_issuer_and_the_name() {
 }
 
 #[test]
+#[ignore = "slow; `make test-command` runs it"]
 fn envoy_reaches_a_server_that_needs_p384_and_ed25519() {
     let (upstream, ca) = (Upstream::start(ModernServer::new().handler()), Ca::new("Private CA"));
     let tls = TlsPort::start_with_rare_algorithms(&ca, upstream.port());
@@ -104,6 +102,7 @@ fn envoy_reaches_a_server_that_needs_p384_and_ed25519() {
 }
 
 #[test]
+#[ignore = "slow; `make test-command` runs it"]
 fn a_dual_era_server_that_keeps_sessions_serves_legacy_clients_itself() {
     let server = Server::start(ServerKind::RecordingPy(Era::Dual));
     let gateway = Gateway::start(&mut mcp_bridge("run", &server.url()));

@@ -55,7 +55,7 @@ fn the_config_keeps_what_the_shipped_one_sets() {
     let mut kept = ["/overload_manager", "/stats_config", "/static_resources/listeners/0/address"]
         .map(String::from)
         .to_vec();
-    kept.push("/static_resources/clusters/0/circuit_breakers".into());
+    kept.push("/static_resources/clusters/0/circuit_breakers/thresholds/0".into());
     for pointer in [
         "/stream_idle_timeout",
         "/access_log",

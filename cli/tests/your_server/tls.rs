@@ -8,7 +8,9 @@ use std::thread;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
-use rustls::{NamedGroup, ServerConfig};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
+use rustls::{ClientConfig, ClientConnection, NamedGroup, RootCertStore, ServerConfig};
 use tempfile::NamedTempFile;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
@@ -29,6 +31,32 @@ impl Ca {
         Self { file: file_with(&issuer.pem()), issuer }
     }
 
+    /// A certificate and its key, as PEM.
+    pub fn issue(&self, name: &str) -> [String; 2] {
+        let key = KeyPair::generate().unwrap();
+        [certificate_for(name).signed_by(&key, &self.issuer).unwrap().pem(), key.serialize_pem()]
+    }
+
+    /// Whether a server at this port presents a certificate of this CA for `localhost`.
+    pub fn has_certified(&self, port: u16) -> bool {
+        let config = ClientConfig::builder_with_provider(provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(self.roots())
+            .with_no_client_auth();
+        let name = "localhost".try_into().unwrap();
+        let mut connection = ClientConnection::new(config.into(), name).unwrap();
+        connection
+            .complete_io(&mut std::net::TcpStream::connect(("127.0.0.1", port)).unwrap())
+            .is_ok()
+    }
+
+    fn roots(&self) -> RootCertStore {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.issuer.der().clone()).unwrap();
+        roots
+    }
+
     pub fn file(&self) -> &Path {
         self.file.path()
     }
@@ -45,7 +73,13 @@ pub struct TlsPort {
 
 impl TlsPort {
     pub fn start(ca: &Ca, certificate: CertificateParams, plain_port: u16) -> Self {
-        let server = server_config(ca, &certificate, KeyPair::generate().unwrap(), provider());
+        let server = server_config(
+            ca,
+            &certificate,
+            KeyPair::generate().unwrap(),
+            provider(),
+            WebPkiClientVerifier::no_client_auth(),
+        );
         Self::start_with(server, plain_port)
     }
 
@@ -55,7 +89,24 @@ impl TlsPort {
         let mut provider = provider();
         provider.kx_groups.retain(|group| group.name() == NamedGroup::secp384r1);
         Self::start_with(
-            server_config(ca, &certificate_for("localhost"), key, provider),
+            server_config(
+                ca,
+                &certificate_for("localhost"),
+                key,
+                provider,
+                WebPkiClientVerifier::no_client_auth(),
+            ),
+            plain_port,
+        )
+    }
+
+    /// It admits only clients that have a certificate of the same CA.
+    pub fn start_mutual(ca: &Ca, plain_port: u16) -> Self {
+        let clients =
+            WebPkiClientVerifier::builder_with_provider(ca.roots().into(), provider().into());
+        let (certificate, key) = (certificate_for("localhost"), KeyPair::generate().unwrap());
+        Self::start_with(
+            server_config(ca, &certificate, key, provider(), clients.build().unwrap()),
             plain_port,
         )
     }
@@ -101,12 +152,13 @@ fn server_config(
     certificate: &CertificateParams,
     key: KeyPair,
     provider: CryptoProvider,
+    clients: Arc<dyn ClientCertVerifier>,
 ) -> ServerConfig {
     let chain = vec![certificate.signed_by(&key, &ca.issuer).unwrap().into()];
     ServerConfig::builder_with_provider(Arc::new(provider))
         .with_protocol_versions(&[&rustls::version::TLS13])
         .unwrap()
-        .with_no_client_auth()
+        .with_client_cert_verifier(clients)
         .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())
         .unwrap()
 }

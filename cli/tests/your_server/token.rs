@@ -1,6 +1,6 @@
 //! The token that the gateway adds.
 
-use std::collections::HashSet;
+use std::fs;
 
 use serde_json::json;
 use support::{Call, LegacyServer, ModernServer, Upstream, rpc, wait_until};
@@ -43,29 +43,31 @@ fn it_reaches_the_server_on_every_request_and_shows_nowhere_else() {
         let leak = text.lines().find(|line| line.contains(RECOGNIZABLE_PART));
         assert_eq!(leak, None, "in {place}");
     }
-    assert_has(&gateway.arguments(), "--config-yaml");
+    assert_has(&gateway.arguments(), "--config-path");
 }
 
 #[test]
-fn it_does_not_merge_anonymous_callers() {
+#[ignore = "slow; `make test-command` runs it"]
+fn it_does_not_merge_callers_and_follows_its_file() {
     let upstream = Upstream::start(LegacyServer::new().on("tools/call", answer).handler());
     let file = file_with(&format!("{TOKEN}\n"));
     let mut command = mcp_bridge("run", &url_of(&upstream, "/"));
     command.env("UPSTREAM_TOKEN_FILE", file.path()).env("UPSTREAM_TOKEN_HEADER", "X-API-Key");
     let gateway = Gateway::start(&mut command);
     upstream.take_requests();
+    let call_as = |user: &str| {
+        let client = gateway.client().with_header("authorization", format!("Bearer {user}"));
+        client.post_modern(rpc::tool_call(1, "any", json!({}))).send().result();
+        upstream.last("tools/call")
+    };
 
-    for id in 0..2 {
-        gateway.client().post_modern(rpc::tool_call(id, "any", json!({}))).send().result();
-    }
+    let [first, second] = ["first", "second"].map(call_as);
 
-    let calls = upstream.received("tools/call");
-    let sessions: HashSet<_> =
-        calls.iter().filter_map(|call| call.header("mcp-session-id")).collect();
-    assert_eq!(sessions.len(), 2);
-    wait_until("both sessions to end", || upstream.received("DELETE").len() >= 2);
+    assert_ne!(first.header("mcp-session-id"), second.header("mcp-session-id"));
     for request in upstream.requests() {
         assert_eq!(request.header("x-api-key"), Some(TOKEN), "{}", request.kind());
         assert_eq!(request.header("authorization"), None);
     }
+    gateway.reload_after(|| fs::write(&file, "renewed").unwrap());
+    assert_eq!(call_as("first").header("x-api-key"), Some("renewed"));
 }

@@ -46,6 +46,14 @@ class Application:
 
         return {"request": [add_headers], "response": [report]}
 
+    def auth(self):
+        if not self.options.get("oauth"):
+            return None
+        # Only the later releases have what it imports.
+        from oauth_provider import provider_for
+
+        return provider_for(self.options["url"])
+
     def callbacks(self):
         """Keyword arguments for the SDK, which derives the capabilities that it declares from them."""
         kinds = {

@@ -17,6 +17,7 @@ warnings.simplefilter("ignore", DeprecationWarning)
 @contextlib.asynccontextmanager
 async def connect(application, client_info):
     def http_client(**settings):
+        settings["auth"] = application.auth()
         return httpx.AsyncClient(follow_redirects=True, event_hooks=application.http_hooks(), **settings)
 
     options = application.options

@@ -18,6 +18,7 @@ warnings.filterwarnings("ignore", message=".*deprecated")
 @contextlib.asynccontextmanager
 async def connect(application, client_info):
     def http_client(**settings):
+        settings["auth"] = application.auth()
         return httpx2.AsyncClient(event_hooks=application.http_hooks(), **settings)
 
     options = application.options

@@ -1,5 +1,6 @@
 //! An SDK client under a test's control.
 
+use std::path::Path;
 use std::sync::mpsc::RecvTimeoutError;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -50,9 +51,20 @@ impl Client {
 
     /// Starts the driver alone, which can then make one connection after another.
     pub fn unconnected(release: Release) -> Self {
+        Self::trusting(release, None)
+    }
+
+    /// The same, with a CA for `https` URLs.
+    pub fn trusting(release: Release, ca: Option<&Path>) -> Self {
+        let trust = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"].map(|name| Some((name, ca?)));
+        let trust = trust.into_iter().flatten();
         let process = match release {
-            Release::Ts(version) => Process::spawn(node("clients/driver.mjs").arg(version)),
-            Release::Py(version) => Process::spawn(&mut python(version, "clients/driver.py")),
+            Release::Ts(version) => {
+                Process::spawn(node("clients/driver.mjs").arg(version).envs(trust))
+            }
+            Release::Py(version) => {
+                Process::spawn(python(version, "clients/driver.py").envs(trust))
+            }
         };
         Self { release, process, last_id: 0, handshake: Value::Null, inbox: Vec::new() }
     }

@@ -21,7 +21,7 @@ impl ConnectOptions {
         self.set(&["negotiation"], json!("auto"))
     }
 
-    /// Runs the SDK's OAuth flow when the server demands it. TypeScript only.
+    /// Runs the SDK's OAuth flow when the server demands it.
     pub fn oauth(self) -> Self {
         self.set(&["oauth"], json!(true))
     }

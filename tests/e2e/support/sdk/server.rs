@@ -24,6 +24,8 @@ pub enum ServerKind {
     TasksTs,
     /// A legacy server whose tool closes its stream, to be polled.
     PolledTs,
+    /// A legacy server that has only HTTP+SSE, at `/sse`.
+    HttpSseTs,
     LegacyTs(LegacyMode),
     LegacyPy(LegacyMode),
     /// `@modelcontextprotocol/server-everything`, a legacy server with tools of its own.
@@ -91,6 +93,7 @@ impl ServerKind {
             Self::DualEraTs => (node("servers/modern.mjs"), &["--dual-era"]),
             Self::TasksTs => (node("servers/tasks.mjs"), &[]),
             Self::PolledTs => (node("servers/polled.mjs"), &[]),
+            Self::HttpSseTs => (node("servers/http-sse.mjs"), &[]),
             Self::ModernPy => (python("2.4.1", "servers/modern.py"), &[]),
             Self::DualEraPy => (python("2.4.1", HIGH_LEVEL), &["--framework", "mcp-2"]),
             Self::FastMcp2 => {

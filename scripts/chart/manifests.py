@@ -107,7 +107,7 @@ MANIFESTS = [
         "istio/overload-manager.yaml",
         WAYPOINT,
         "Bounds the sum of the replies that clients do not read, for a proxy with 1 GiB. Put it in the proxy's\n"
-        'namespace. A sidecar, or a gateway from Istio\'s chart, takes it with the pod annotation\n'
+        "namespace. A sidecar, or a gateway from Istio's chart, takes it with the pod annotation\n"
         '"sidecar.istio.io/bootstrapOverride: mcp-bridge-overload". A waypoint, or a Gateway of the Gateway API,\n'
         "names the second ConfigMap in spec.infrastructure.parametersRef.\n",
     ),

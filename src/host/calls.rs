@@ -1,7 +1,5 @@
 //! The calls that the module makes to Envoy, and the terms of Envoy's callbacks.
 
-use serde::{Deserialize, Serialize};
-
 use crate::protocol::http::{HeaderEdit, Headers};
 use crate::runtime::event::{Callout, LocalReply};
 use crate::state::{Millis, Store};
@@ -13,7 +11,7 @@ pub enum Direction {
 }
 
 /// The part of a request or a response that a callback is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame {
     Head { end: bool },
     Body { size: usize, end: bool },

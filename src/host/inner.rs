@@ -6,13 +6,14 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::body_end::{Position, ResponseEnd};
 use super::calls::{Direction, Frame, Host, Verdict};
 use super::pair::{self, InnerStream, Instruction, RelayTarget};
 use super::platform::HostPlatform;
 use super::queue::{self, Message};
 use super::slot::{LIVENESS_TIMEOUT, NO_QUEUE, WorkerSlot};
 use crate::config::Config;
-use crate::protocol::http::HeaderEdit;
+use crate::protocol::http::{self, HeaderEdit};
 use crate::runtime::event::LocalReply;
 use crate::runtime::platform::Platform;
 use crate::state::process::Process;
@@ -29,13 +30,17 @@ pub struct InnerRelay {
 }
 
 enum State {
-    HoldingRequest(RelayTarget),
-    /// The response has had no chunk yet. `body` goes into the request's next body callback.
+    HoldingRequest,
+    /// `body` goes into the request's next body callback.
     Resumed {
         body: Option<Vec<u8>>,
-        relay: Option<RelayTarget>,
+        relay_response: bool,
     },
-    Relaying(RelayTarget),
+    /// The response's head has come, and the outer instance had asked for its body.
+    AwaitingChunk(ResponseEnd),
+    Relaying(RelayTarget, ResponseEnd),
+    /// The last chunk has been relayed.
+    Relayed,
     Passing,
 }
 
@@ -60,6 +65,7 @@ impl InnerRelay {
         match (direction, frame) {
             (Direction::Request, Frame::Head { end: false }) => return self.on_request(context),
             (Direction::Request, Frame::Body { .. }) => self.write_request_body(context),
+            (Direction::Response, Frame::Head { end: false }) => self.note_response_head(context),
             (Direction::Response, Frame::Body { .. } | Frame::Trailers) => {
                 self.relay(context, frame)
             }
@@ -100,9 +106,8 @@ impl InnerRelay {
         relay_response: bool,
     ) {
         match self.streams.borrow_mut().get_mut(&context) {
-            Some(state @ &mut State::HoldingRequest(target)) => {
-                let relay = relay_response.then_some(target);
-                *state = State::Resumed { body: body.map(Vec::from), relay };
+            Some(state @ State::HoldingRequest) => {
+                *state = State::Resumed { body: body.map(Vec::from), relay_response };
             }
             _ => return,
         }
@@ -117,7 +122,7 @@ impl InnerRelay {
             return self.on_request_without_instruction();
         };
         self.has_met_outer.set(true);
-        let Instruction::Hold(target) = instruction else { return Verdict::Continue };
+        let Instruction::Hold(_) = instruction else { return Verdict::Continue };
         if self.slot().is_none() {
             return self.refuse(NO_QUEUE);
         }
@@ -125,7 +130,7 @@ impl InnerRelay {
             self.streams.borrow_mut().insert(context, State::Passing);
             return Verdict::Continue;
         }
-        self.streams.borrow_mut().insert(context, State::HoldingRequest(target));
+        self.streams.borrow_mut().insert(context, State::HoldingRequest);
         Verdict::Pause
     }
 
@@ -177,28 +182,48 @@ impl InnerRelay {
         }
     }
 
+    fn note_response_head(&self, context: u32) {
+        if let Some(state @ State::Resumed { relay_response: true, .. }) =
+            self.streams.borrow_mut().get_mut(&context)
+        {
+            let length = self.host().header(Direction::Response, http::CONTENT_LENGTH);
+            let length = length.and_then(|text| String::from_utf8(text).ok()?.parse().ok());
+            *state = State::AwaitingChunk(ResponseEnd::new(length));
+        }
+    }
+
     fn relay(&self, context: u32, frame: Frame) {
-        let Some(RelayTarget { queue, exchange }) = self.relay_target(context) else { return };
-        let bytes = &self.host().read_body(Direction::Response, frame.size());
-        Message::Relayed { exchange, frame, bytes }.send(self.host(), queue);
-        if !bytes.is_empty() {
-            self.host().replace_body(Direction::Response, &[]);
+        let host = self.host();
+        let mut streams = self.streams.borrow_mut();
+        let state = self.state_for_chunk(context, streams.remove(&context));
+        let state = streams.entry(context).or_insert(state);
+        if let State::Relaying(RelayTarget { queue, exchange }, end) = state {
+            let bytes = host.read_body(Direction::Response, frame.size());
+            let position = end.position_of(host, frame, &bytes);
+            let chunk = (frame != Frame::Trailers).then_some(bytes.as_slice());
+            Message::Relayed { exchange: *exchange, chunk, position }.send(host, *queue);
+            if position == Position::Last {
+                *state = State::Relayed;
+            }
+        }
+        if frame.size() > 0 && !matches!(state, State::Passing) {
+            host.replace_body(Direction::Response, &[]);
         }
     }
 
     /// By a response's first chunk the outer instance has seen its head, and may have given a new
     /// instruction.
-    fn relay_target(&self, context: u32) -> Option<RelayTarget> {
-        let mut streams = self.streams.borrow_mut();
-        let target = match streams.get(&context) {
-            Some(State::Relaying(target)) => return Some(*target),
-            Some(State::Passing) => return None,
-            Some(State::HoldingRequest(_) | State::Resumed { relay: None, .. }) => None,
-            Some(State::Resumed { .. }) => self.instructed_target(),
-            None => self.instructed_target().filter(|_| self.claim_stream(context)),
+    fn state_for_chunk(&self, context: u32, state: Option<State>) -> State {
+        let (target, end) = match state {
+            Some(state @ (State::Relaying(..) | State::Relayed | State::Passing)) => return state,
+            Some(State::HoldingRequest | State::Resumed { .. }) => return State::Passing,
+            Some(State::AwaitingChunk(end)) => (self.instructed_target(), end),
+            None => {
+                let target = self.instructed_target().filter(|_| self.claim_stream(context));
+                (target, ResponseEnd::default())
+            }
         };
-        streams.insert(context, target.map_or(State::Passing, State::Relaying));
-        target
+        target.map_or(State::Passing, |target| State::Relaying(target, end))
     }
 
     fn instructed_target(&self) -> Option<RelayTarget> {

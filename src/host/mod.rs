@@ -4,6 +4,7 @@
 //! Only `sdk` uses the `proxy-wasm` crate, and it is compiled for Wasm alone. The rest runs over the
 //! [`Host`] trait, so tests drive it with a simulated Envoy.
 
+mod body_end;
 mod calls;
 mod filter;
 mod inner;

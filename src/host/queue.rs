@@ -5,7 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::calls::{Frame, Host};
+use super::body_end::Position;
+use super::calls::Host;
 use crate::protocol::http::HeaderEdit;
 use crate::runtime::event::Signal;
 use crate::state::{self, Key};
@@ -31,9 +32,10 @@ pub enum Message<'a> {
     /// From the inner instance: a chunk of a response, or its trailers.
     Relayed {
         exchange: u64,
-        frame: Frame,
-        #[serde(with = "serde_bytes")]
-        bytes: &'a [u8],
+        /// `None` for the trailers.
+        #[serde(borrow, with = "serde_bytes")]
+        chunk: Option<&'a [u8]>,
+        position: Position,
     },
     /// To the inner instance: lets a held request go on.
     Resume {

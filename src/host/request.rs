@@ -1,23 +1,15 @@
 //! A stream's request: taking its body while its head is held, and sending it on.
 
+use super::body_end;
 use super::calls::Direction::Request;
 use super::calls::{Frame, Host, LateWrite, Verdict};
 use super::pair::{InnerStream, Instruction, RelayTarget};
 use super::queue::Message;
 use crate::protocol::http::HeaderEdit;
 
-#[derive(Debug)]
 pub enum RequestWriter {
-    /// This instance holds the head, and takes each chunk out of Envoy.
+    /// The head is held, and each chunk is taken out of Envoy.
     Held(HeldRequest),
-    /// Paired mode: the head has passed this instance, and the inner one holds it.
-    HeldByInner {
-        target: RelayTarget,
-        /// Known once the head has passed.
-        inner: Option<InnerStream>,
-        /// Even if the request passes, the inner instance must be told that the outer one has run.
-        owes_instruction: bool,
-    },
     /// The request has gone on with its own body.
     Passed,
     /// The request has gone on with a body that the exchange has checked. Nothing may follow that.
@@ -26,14 +18,25 @@ pub enum RequestWriter {
     Dropped,
 }
 
-#[derive(Debug)]
 pub struct HeldRequest {
+    /// Paired mode: the head has passed this instance, and the inner one holds it.
+    pairing: Option<Pairing>,
     /// What is left of the `content-length`.
     unread: Option<u64>,
     /// The `content-length` has been reached, and the request's end has not come yet.
     is_about_to_end: bool,
-    /// The last chunk was paused on, so any callback can write the body.
-    has_buffer: bool,
+    /// What to do with the latest chunk, unless the request is forwarded at it.
+    verdict: Option<Verdict>,
+    /// A chunk has been paused on, so Envoy's buffer is there and has its limit.
+    has_paused: bool,
+}
+
+pub struct Pairing {
+    pub target: RelayTarget,
+    /// Known once the head has passed.
+    pub inner: Option<InnerStream>,
+    /// Even if the request passes, the inner instance must be told that the outer one has run.
+    pub owes_instruction: bool,
 }
 
 pub struct Forward {
@@ -42,27 +45,65 @@ pub struct Forward {
     pub relay_response: bool,
 }
 
+impl HeldRequest {
+    /// Trailers bring no buffer to write the body into, so some chunk before them must leave one.
+    fn verdict_on(&self, chunk: &[u8], end: bool) -> Verdict {
+        if self.pairing.is_none() {
+            let may_be_last = end || self.unread.is_none_or(|unread| unread == 0);
+            return if may_be_last { Verdict::Pause } else { Verdict::Discard };
+        }
+        // A chunk that reaches the inner instance leaves a buffer with no limit, but if it is the last
+        // it can hide the trailers. So with no length only the first goes on, if more must follow.
+        if end || self.unread.is_some() {
+            Verdict::Continue
+        } else if self.verdict.is_some() {
+            Verdict::Discard
+        } else if body_end::is_whole_json(chunk) {
+            Verdict::Pause
+        } else {
+            Verdict::Continue
+        }
+    }
+}
+
 impl RequestWriter {
-    pub fn held(content_length: Option<u64>) -> Self {
+    pub fn held(content_length: Option<u64>, pairing: Option<Pairing>) -> Self {
         Self::Held(HeldRequest {
+            pairing,
             unread: content_length,
             is_about_to_end: false,
-            has_buffer: false,
+            verdict: None,
+            has_paused: false,
         })
     }
 
     pub fn is_held(&self) -> bool {
-        matches!(self, Self::Held(_) | Self::HeldByInner { .. })
+        matches!(self, Self::Held(_))
+    }
+
+    pub fn is_held_by_inner(&self) -> bool {
+        matches!(
+            self,
+            Self::Held(HeldRequest { pairing: Some(Pairing { inner: Some(_), .. }), .. })
+        )
+    }
+
+    /// Call it once the head has passed this instance. False if a pair's inner instance is missing.
+    pub fn find_inner(&mut self, host: &dyn Host) -> bool {
+        let Self::Held(HeldRequest { pairing: Some(pairing), .. }) = self else { return true };
+        pairing.inner = pairing.inner.or_else(|| InnerStream::announced(host));
+        pairing.inner.is_some()
     }
 
     /// Notes a chunk, and says whether it completes the body.
     ///
     /// The chunk that reaches the `content-length` does, though trailers or an empty chunk may
     /// follow. That lets the new body be written in a chunk's own callback, where it has no limit.
-    pub fn count_chunk(&mut self, size: usize, end: bool) -> bool {
+    pub fn note_chunk(&mut self, chunk: &[u8], end: bool) -> bool {
         let Self::Held(held) = self else { return end };
-        held.unread = held.unread.map(|unread| unread.saturating_sub(size as u64));
+        held.unread = held.unread.map(|unread| unread.saturating_sub(chunk.len() as u64));
         held.is_about_to_end = !end && held.unread == Some(0);
+        held.verdict = Some(held.verdict_on(chunk, end));
         end || held.unread == Some(0)
     }
 
@@ -73,31 +114,26 @@ impl RequestWriter {
     }
 
     /// For a frame that the exchange has not forwarded the request at.
-    pub fn hold(&mut self, host: &dyn Host, frame: Frame) -> Verdict {
+    pub fn hold(&mut self, host: &dyn Host, frame: Frame, is_reply_waiting: bool) -> Verdict {
         if frame.size() > 0 && !matches!(self, Self::Passed) {
             host.replace_body(Request, &[]);
         }
         match (self, frame) {
-            // With no length, any chunk may be the last before trailers, which bring no buffer.
-            (Self::Held(held), Frame::Body { end, .. }) => {
-                held.has_buffer = end || held.unread.is_none_or(|unread| unread == 0);
-                if held.has_buffer { Verdict::Pause } else { Verdict::Discard }
-            }
-            (Self::Held(_), _) => Verdict::Pause,
-            (Self::HeldByInner { target, .. }, Frame::Head { .. }) => {
-                Instruction::Hold(*target).give(host);
+            (Self::Held(HeldRequest { pairing: Some(pairing), .. }), Frame::Head { .. }) => {
+                Instruction::Hold(pairing.target).give(host);
                 Verdict::Continue
             }
-            (Self::HeldByInner { .. } | Self::Passed | Self::Replaced, _) => Verdict::Continue,
+            (Self::Held(_), _) if is_reply_waiting => Verdict::Discard,
+            (Self::Held(held), _) => {
+                let verdict = held.verdict.unwrap_or(Verdict::Pause);
+                held.has_paused |= verdict == Verdict::Pause && matches!(frame, Frame::Body { .. });
+                // A chunk that goes on may hide the end, so no later reply may wait for that.
+                held.is_about_to_end &= verdict != Verdict::Continue;
+                verdict
+            }
+            (Self::Passed | Self::Replaced, _) => Verdict::Continue,
             (Self::Dropped, _) => Verdict::Discard,
         }
-    }
-
-    /// Paired mode: says whether the inner instance holds the head, once that has passed this one.
-    pub fn find_inner(&mut self, host: &dyn Host) -> bool {
-        let Self::HeldByInner { inner, .. } = self else { return true };
-        *inner = inner.or_else(|| InnerStream::announced(host));
-        inner.is_some()
     }
 
     /// `frame` is `None` outside the request's own callbacks.
@@ -108,29 +144,32 @@ impl RequestWriter {
         frame: Option<Frame>,
     ) -> Option<LateWrite> {
         let next = if body.is_some() { Self::Replaced } else { Self::Passed };
-        if let Some(body) = body.take_if(|_| matches!(frame, Some(Frame::Body { .. }))) {
+        let Self::Held(HeldRequest { pairing, has_paused, .. }) = std::mem::replace(self, next)
+        else {
+            return None;
+        };
+        let is_at_chunk = matches!(frame, Some(Frame::Body { .. }));
+        if let Some(body) = body.take_if(|_| is_at_chunk && !has_paused) {
             host.replace_body(Request, &body);
         }
-        let has_buffer = match std::mem::replace(self, next) {
-            Self::HeldByInner { inner: Some(InnerStream { queue, context }), .. } => {
+        match pairing {
+            Some(Pairing { inner: Some(InnerStream { queue, context }), .. }) => {
                 let body = body.as_deref();
                 Message::Resume { context, edits, body, relay_response }.send(host, queue);
                 return None;
             }
             // Only one outer instance can read a response, so that of a second pair must be told too.
-            Self::HeldByInner { owes_instruction, .. } if owes_instruction || relay_response => {
+            Some(pairing) if pairing.owes_instruction || relay_response => {
                 Instruction::Pass.give(host);
-                false
             }
-            Self::Held(held) => held.has_buffer,
-            _ => false,
-        };
+            _ => {}
+        }
         host.edit_headers(Request, &edits);
         match (body, frame) {
-            (Some(body), None) if has_buffer => {
+            (Some(body), None) if has_paused => {
                 return Some(LateWrite { direction: Request, body });
             }
-            (Some(body), Some(_)) if has_buffer => host.replace_body(Request, &body),
+            (Some(body), Some(_)) if has_paused => host.replace_body(Request, &body),
             (Some(body), _) if !body.is_empty() => {
                 *self = Self::Dropped;
                 host.reset();

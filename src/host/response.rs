@@ -5,6 +5,7 @@
 //! read the limit, and filters beside it can lower it. So such a write is kept to what is sure to
 //! fit, except for a stream's last, which has no alternative.
 
+use super::body_end;
 use super::calls::Direction::Response;
 use super::calls::{Frame, Host, LateWrite, Verdict};
 use super::pair::{Instruction, RelayTarget};
@@ -181,6 +182,10 @@ impl ResponseWriter {
         self.is_kept_open && self.server == ServerProgress::Ended && !self.is_watched()
     }
 
+    pub fn is_observed(&self) -> bool {
+        matches!(self.state, State::Observed)
+    }
+
     pub fn is_relayed(&self) -> bool {
         self.is_relayed
     }
@@ -211,30 +216,35 @@ impl ResponseWriter {
         }
     }
 
+    pub fn has_server_ended(&self) -> bool {
+        self.server != ServerProgress::Sending
+    }
+
     /// Notes how far the server has come, ahead of the exchange's reaction to a frame.
-    pub fn note_progress(&mut self, frame: Frame) {
-        self.has_had_chunk |= matches!(frame, Frame::Body { .. });
-        if frame.is_last() {
+    pub fn note_progress(&mut self, is_chunk: bool, is_last: bool) {
+        self.has_had_chunk |= is_chunk;
+        if is_last {
             use ServerProgress::{Ended, EndedWithoutBody};
             self.server = if self.has_had_chunk { Ended } else { EndedWithoutBody };
         }
     }
 
-    /// The same for a frame that has reached this instance.
-    pub fn note_frame(&mut self, frame: Frame) {
-        self.note_progress(frame);
-        // After a pause, Envoy puts a chunk into its buffer before it calls the filter.
+    /// Notes a chunk that has reached this instance.
+    pub fn note_chunk_size(&mut self, host: &dyn Host, size: usize) {
         if let Some(room) = &mut self.buffer_room {
-            *room = frame.size().max(*room);
+            // After a pause, Envoy puts a chunk into its buffer before it calls the filter.
+            *room = size.max(*room);
+        } else if size > 0 && self.has_server_ended() && !self.is_watched() {
+            // The chunk that was taken for the last was not, and the client has its whole response.
+            host.replace_body(Response, &[]);
         }
     }
 
-    /// Call it for a head that has a body. Envoy knows the server's latency only once the server has
-    /// ended, and so at the head only if a later filter has held that back for the body.
+    /// Call it for a head that has a body. If the server has ended by then, a later filter has held
+    /// the head back for the body.
     pub fn check_for_buffering_neighbour(&mut self, host: &dyn Host) {
-        self.is_buffered_by_neighbour = self.is_watched()
-            && !self.is_relayed
-            && host.property(&["response", "backend_latency"]).is_some();
+        self.is_buffered_by_neighbour =
+            self.is_watched() && !self.is_relayed && body_end::has_server_ended(host);
     }
 }
 
@@ -242,7 +252,7 @@ impl ResponseWriter {
 impl ResponseWriter {
     /// Carries out what the exchange has asked for, as far as this callback allows.
     pub fn advance(&mut self, host: &dyn Host, frame: Option<Frame>) -> Verdict {
-        let has_ended = self.server != ServerProgress::Sending;
+        let has_ended = self.has_server_ended();
         if let (true, Some(Frame::Body { size, .. })) = (self.is_buffered_by_neighbour, frame) {
             // The limit applies to this chunk already, so its translation goes as a late write.
             self.buffer_room = Some(MIN_BUFFER_LIMIT.max(size).max(self.unwritten_bytes()));
@@ -273,11 +283,11 @@ impl ResponseWriter {
 
     /// Keeps a frame from the client. The exchange has read it.
     fn take_frame(&mut self, host: &dyn Host, frame: Option<Frame>) -> Verdict {
-        let Some(Frame::Body { size, end }) = frame else { return Verdict::Pause };
+        let Some(Frame::Body { size, .. }) = frame else { return Verdict::Pause };
         if size > 0 {
             host.replace_body(Response, &[]);
         }
-        if !end && !self.is_kept_open && self.buffer_room.is_none() {
+        if !self.has_server_ended() && !self.is_kept_open && self.buffer_room.is_none() {
             return Verdict::Discard;
         }
         self.buffer_room.get_or_insert(MIN_BUFFER_LIMIT);
@@ -341,7 +351,7 @@ impl ResponseWriter {
     }
 
     fn stream(&mut self, host: &dyn Host, mut outbox: Outbox, frame: Option<Frame>) -> Verdict {
-        let has_ended = self.server != ServerProgress::Sending;
+        let has_ended = self.has_server_ended();
         let can_write = self.buffer_room.is_some() || matches!(frame, Some(Frame::Body { .. }));
         let is_complete = outbox.then == AfterWriting::End && has_ended;
         let must_reset = match outbox.then {
@@ -361,7 +371,7 @@ impl ResponseWriter {
             return Verdict::Continue;
         }
         let verdict = match (frame, self.buffer_room) {
-            (Some(Frame::Body { end: false, .. }), None) if !self.is_kept_open => {
+            (Some(Frame::Body { .. }), None) if !has_ended && !self.is_kept_open => {
                 self.send_body(host, outbox.take(usize::MAX), frame)
             }
             (None, Some(room)) if !has_ended && outbox.len() > 0 => {

@@ -1,11 +1,13 @@
 //! One HTTP stream: what its frames mean to its exchange, and what the exchange's actions do to it.
 
+use super::body_end::{Position, ResponseEnd, WAIT_FOR_MORE};
 use super::calls::{Direction, Frame, Host, LateWrite, Verdict};
 use super::pair::{self, RelayTarget};
-use super::request::{Forward, RequestWriter};
+use super::request::{Forward, Pairing, RequestWriter};
 use super::response::ResponseWriter;
 use crate::protocol::http::Headers;
 use crate::runtime::event::{Event, LocalReply, StreamAction};
+use crate::state::Millis;
 
 /// Which of Envoy's callbacks is running. That decides which buffers may be touched, and how.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +29,9 @@ impl Callback {
 pub struct Stream {
     request: RequestWriter,
     pub response: ResponseWriter,
+    response_end: ResponseEnd,
+    /// When the latest chunk of the response will be taken for its last.
+    pub presumes_end_at: Option<Millis>,
     /// Set in paired mode.
     relay_target: Option<RelayTarget>,
     forward: Option<Forward>,
@@ -40,14 +45,12 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(head: &Headers, has_body: bool, relay_target: Option<RelayTarget>) -> Self {
-        let request = match relay_target {
-            Some(target) if has_body => {
-                let owes_instruction = pair::always_has_instruction(head);
-                RequestWriter::HeldByInner { target, inner: None, owes_instruction }
-            }
-            _ => RequestWriter::held(head.content_length()),
-        };
-        Self::with(request, relay_target)
+        let pairing = relay_target.filter(|_| has_body).map(|target| Pairing {
+            target,
+            inner: None,
+            owes_instruction: pair::always_has_instruction(head),
+        });
+        Self::with(RequestWriter::held(head.content_length(), pairing), relay_target)
     }
 
     /// For a request that has gone on as it came, and whose response the exchange wants to see.
@@ -61,6 +64,8 @@ impl Stream {
         Self {
             request,
             response: ResponseWriter::default(),
+            response_end: ResponseEnd::default(),
+            presumes_end_at: None,
             relay_target,
             forward: None,
             reply: None,
@@ -74,32 +79,63 @@ impl Stream {
         self.request.is_held()
     }
 
-    /// What a frame means to the exchange.
-    pub fn read(&mut self, host: &dyn Host, direction: Direction, frame: Frame) -> Option<Event> {
-        let (size, end) = (frame.size(), frame.is_last());
-        let read_chunk = || host.read_body(direction, size);
-        match (direction, frame) {
-            (Direction::Request, _) if !self.request.is_held() => None,
-            (Direction::Request, Frame::Head { .. }) => Some(Event::Wake),
-            (Direction::Request, _) => {
-                if !self.request.find_inner(host) {
-                    return Some(Event::Misconfigured(pair::NO_INNER));
-                }
-                let end = self.request.count_chunk(size, end);
-                Some(Event::RequestBody { chunk: read_chunk(), end })
-            }
-            (Direction::Response, _) if !self.response.is_watched() => None,
-            (Direction::Response, Frame::Head { .. }) => {
-                self.awaits_translated_response = false;
-                self.response.note_frame(frame);
-                Some(Event::ResponseHead { headers: host.headers(direction), end })
-            }
-            (Direction::Response, _) => {
-                self.response.note_frame(frame);
-                let is_direct = !self.response.is_relayed();
-                is_direct.then(|| Event::ResponseBody { chunk: read_chunk(), end })
-            }
+    /// What a frame of the request means to the exchange.
+    pub fn read_request(&mut self, host: &dyn Host, frame: Frame) -> Option<Event> {
+        if !self.request.is_held() {
+            return None;
         }
+        if let Frame::Head { .. } = frame {
+            return Some(Event::Wake);
+        }
+        if !self.request.find_inner(host) {
+            return Some(Event::Misconfigured(pair::NO_INNER));
+        }
+        let chunk = host.read_body(Direction::Request, frame.size());
+        let end = self.request.note_chunk(&chunk, frame.is_last());
+        Some(Event::RequestBody { chunk, end })
+    }
+
+    /// The same for the response.
+    pub fn read_response(&mut self, host: &dyn Host, frame: Frame) -> Option<Event> {
+        self.response.note_chunk_size(host, frame.size());
+        if !self.response.is_watched() {
+            return None;
+        }
+        if let Frame::Head { end } = frame {
+            let headers = host.headers(Direction::Response);
+            self.awaits_translated_response = false;
+            self.response_end = ResponseEnd::new(headers.content_length());
+            self.response.note_progress(false, end);
+            return Some(Event::ResponseHead { headers, end });
+        }
+        if self.response.is_relayed() {
+            return None;
+        }
+        let chunk = host.read_body(Direction::Response, frame.size());
+        if self.response.is_observed() {
+            return Some(Event::ResponseBody { chunk, end: frame.is_last() });
+        }
+        let position = self.response_end.position_of(host, frame, &chunk);
+        self.receive_chunk(host, (frame != Frame::Trailers).then_some(chunk), position)
+    }
+
+    /// A chunk of the response, from Envoy or the inner instance. With none, only the end has come.
+    pub fn receive_chunk(
+        &mut self,
+        host: &dyn Host,
+        chunk: Option<Vec<u8>>,
+        position: Position,
+    ) -> Option<Event> {
+        self.presumes_end_at = None;
+        if self.response.has_server_ended() {
+            return None;
+        }
+        if position == Position::ProbablyLast {
+            self.presumes_end_at = Some(host.now() + WAIT_FOR_MORE);
+        }
+        let end = position == Position::Last;
+        self.response.note_progress(chunk.is_some(), end);
+        Some(Event::ResponseBody { chunk: chunk.unwrap_or_default(), end })
     }
 
     pub fn apply(&mut self, host: &dyn Host, callback: Callback, action: StreamAction) {
@@ -111,9 +147,7 @@ impl Stream {
                 }
                 self.awaits_translated_response = is_translated;
                 if watch {
-                    let request = &self.request;
-                    response
-                        .hold(matches!(request, RequestWriter::HeldByInner { inner: Some(_), .. }));
+                    response.hold(self.request.is_held_by_inner());
                 }
                 self.forward = Some(Forward { edits, body, relay_response: watch });
             }
@@ -158,7 +192,7 @@ impl Stream {
                 let is_reset = matches!(self.request, RequestWriter::Dropped);
                 return (if is_reset { Verdict::Pause } else { Verdict::Continue }, late_write);
             }
-            (None, Some(frame)) => self.request.hold(host, frame),
+            (None, Some(frame)) => self.request.hold(host, frame, self.reply.is_some()),
             (None, None) => self.advance_response(host, callback.frame(Direction::Response)),
         };
         self.has_buffered |= verdict == Verdict::Pause

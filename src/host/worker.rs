@@ -14,6 +14,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use self::deferred::{Deferred, Waiter};
+use super::body_end::Position;
 use super::calls::{Direction, Frame, Host, LateWrite, Verdict};
 use super::platform::HostPlatform;
 use super::queue::{self, Message};
@@ -142,18 +143,21 @@ impl Worker {
         }
         self.run(context, Callback::Stream(direction, frame), |running| {
             let stream = running.stream.as_mut()?;
-            if direction == Direction::Response {
-                if stream.is_request_held() {
-                    // Envoy or an earlier filter has answered in the exchange's place.
-                    return self.close(running);
+            let is_head = matches!(frame, Frame::Head { .. });
+            if direction == Direction::Request {
+                if !is_head && running.flag_check.take().is_some() {
+                    self.has_flag.set(true);
                 }
-                if matches!(frame, Frame::Head { .. }) && std::mem::take(&mut stream.has_buffered) {
-                    self.check_buffer_limit(&running.task);
-                }
-            } else if !matches!(frame, Frame::Head { .. }) && running.flag_check.take().is_some() {
-                self.has_flag.set(true);
+                return stream.read_request(self.host(), frame);
             }
-            stream.read(self.host(), direction, frame)
+            if stream.is_request_held() {
+                // Envoy or an earlier filter has answered in the exchange's place.
+                return self.close(running);
+            }
+            if is_head && std::mem::take(&mut stream.has_buffered) {
+                self.check_buffer_limit(&running.task);
+            }
+            stream.read_response(self.host(), frame)
         })
     }
 
@@ -171,14 +175,22 @@ impl Worker {
             self.do_upkeep();
         }
         for context in due {
-            self.wake(context, |running| {
-                running.deadline = None;
-                match running.flag_check.take_if(|check| check.has_body_arrived(self.host())) {
-                    Some(_) => Some(Event::Misconfigured(stream::NO_FLAG)),
-                    None => Some(Event::Wake),
-                }
-            });
+            self.wake(context, |running| Some(self.event_at_deadline(running)));
         }
+    }
+
+    fn event_at_deadline(&self, running: &mut Running) -> Event {
+        let host = self.host();
+        running.deadline = None;
+        if running.flag_check.take_if(|check| check.has_body_arrived(host)).is_some() {
+            return Event::Misconfigured(stream::NO_FLAG);
+        }
+        let has_ended =
+            |stream: &&mut Stream| stream.presumes_end_at.is_some_and(|at| at <= host.now());
+        let ended = running.stream.as_mut().filter(has_ended);
+        ended
+            .and_then(|stream| stream.receive_chunk(host, None, Position::Last))
+            .unwrap_or(Event::Wake)
     }
 
     pub fn on_queue_ready(&self, queue: u32) {
@@ -208,10 +220,10 @@ impl Worker {
                     self.deliver(context, signal.clone());
                 }
             }
-            Some(Message::Relayed { exchange, frame, bytes }) => {
+            Some(Message::Relayed { exchange, chunk, position }) => {
                 self.wake(self.context_of(exchange), |running| {
-                    running.stream.as_mut()?.response.note_progress(frame);
-                    Some(Event::ResponseBody { chunk: bytes.to_vec(), end: frame.is_last() })
+                    let stream = running.stream.as_mut()?;
+                    stream.receive_chunk(self.host(), chunk.map(Vec::from), position)
                 });
             }
             Some(Message::Resume { .. }) | None => {
@@ -394,6 +406,8 @@ impl Worker {
         if let (Some(own), Some(_)) = (deadline, &running.flag_check) {
             deadline = Some(own.min(self.host().now() + FLAG_CHECK_INTERVAL));
         }
+        let presumed_end = running.stream.as_ref().and_then(|stream| stream.presumes_end_at);
+        let deadline = deadline.into_iter().chain(presumed_end).min();
         if deadline != running.deadline {
             let mut timers = self.timers.borrow_mut();
             if let Some(old) = std::mem::replace(&mut running.deadline, deadline) {

@@ -37,6 +37,7 @@ fn any_order_of_events_ends_cleanly() {
         "request_payload_too_large",
         "response_payload_too_large",
         "re-entry",
+        "hidden trailers",
         "shutdown put off",
         "trap",
         "what it held has been reclaimed",

@@ -7,7 +7,7 @@ use support::{EnvoyConfig, Upstream};
 
 use crate::fixtures::{KIB, limited};
 
-const MANAGER: &str = "/filter_chains/0/filters/0/typed_config";
+pub const MANAGER: &str = "/filter_chains/0/filters/0/typed_config";
 const FIRST_PORT: u16 = 11_000;
 /// A chain's second listener, if it has one, has a port this much higher.
 const FRONT_PORT_OFFSET: u16 = 1000;
@@ -169,21 +169,25 @@ impl Chain {
             &mut cluster["load_assignment"]["endpoints"][0]["lb_endpoints"][0]["endpoint"];
         endpoint["address"]["socket_address"]["port_value"] = json!(self.port);
         if self.neighbour == Neighbour::Http2 {
-            let name = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
-            cluster["typed_extension_protocol_options"][name] = json!({
-                "@type": format!("type.googleapis.com/{name}"),
-                "explicit_http_config": {"http2_protocol_options": {"initial_stream_window_size": self.limit}},
-            });
+            speak_http2(&mut cluster, json!({"initial_stream_window_size": self.limit}));
         }
         cluster
     }
 }
 
-fn push(list: &mut Value, item: Value) {
+pub fn speak_http2(cluster: &mut Value, options: Value) {
+    let name = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
+    cluster["typed_extension_protocol_options"][name] = json!({
+        "@type": format!("type.googleapis.com/{name}"),
+        "explicit_http_config": {"http2_protocol_options": options},
+    });
+}
+
+pub fn push(list: &mut Value, item: Value) {
     list.as_array_mut().unwrap().push(item);
 }
 
-fn move_to(listener: &mut Value, port: u16) {
+pub fn move_to(listener: &mut Value, port: u16) {
     listener["name"] = json!(format!("listener-{port}"));
     listener["address"]["socket_address"]["port_value"] = json!(port);
 }

@@ -11,5 +11,6 @@ mod protocol_upgrades;
 mod stock_filters;
 mod tables;
 mod tool_fetches;
+mod trailers;
 mod traps;
 mod unread_replies;

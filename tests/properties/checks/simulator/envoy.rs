@@ -109,8 +109,8 @@ impl<'a> Envoy<'a> {
     }
 
     pub fn admit(&mut self, worker: usize, mut request: Request) {
-        use Framing::{Http1, Http2, Http2WithTrailers};
-        let framings = [Http1, Http2, Http1, Http2, Http2WithTrailers];
+        use Framing::{AddedTrailers, Http1, Http2, Http2WithTrailers};
+        let framings = [Http1, Http2, Http1, Http2, Http2WithTrailers, AddedTrailers];
         let (client_framing, server_framing) =
             (self.dice.pick(&framings), self.dice.pick(&framings));
         if !request.body.is_empty() && !self.dice.one_in(4) {

@@ -15,13 +15,22 @@ use mcp_bridge::protocol::http::{self, Headers};
 use super::process::Process;
 use super::sandbox::{Callback, Context};
 
+const BACKEND_LATENCY: &str = "response/backend_latency";
 pub const CODE_DETAILS: &str = "response/code_details";
 
 /// What a peer sends.
 pub enum Part {
-    Head { head: Headers, end: bool },
-    Chunk { bytes: Vec<u8>, end: bool },
+    Head {
+        head: Headers,
+        end: bool,
+    },
+    Chunk {
+        bytes: Vec<u8>,
+        end: bool,
+    },
     Trailers,
+    /// An empty last chunk, from which a neighbour has moved the end to trailers of its own.
+    EndWithAddedTrailers,
 }
 
 /// What has come out of the chain.
@@ -162,6 +171,17 @@ impl FilterManager {
                 drop(half);
                 self.pass_trailers(direction, 0);
             }
+            Part::EndWithAddedTrailers => {
+                (half.chunk, half.has_trailers, half.has_sender_ended) = (Vec::new(), true, true);
+                drop(half);
+                // Otherwise the trailers wait for the filter that has stopped the chunk to resume.
+                match (self.pass_data(direction, 0, Data::Chunk, false), direction) {
+                    (Iteration::Continue, _) | (Iteration::Stop, Request) => {
+                        self.pass_trailers(direction, 0);
+                    }
+                    _ => self.process.reach("hidden trailers"),
+                }
+            }
         }
     }
 
@@ -192,6 +212,9 @@ impl FilterManager {
 /// What the filters do. `filter` is a place in the request's order.
 impl FilterManager {
     pub fn property(&self, path: &str) -> Option<Vec<u8>> {
+        if path == BACKEND_LATENCY {
+            return self.has_server_ended().then(|| vec![1]);
+        }
         self.properties.borrow().get(path).cloned()
     }
 
@@ -321,19 +344,22 @@ impl FilterManager {
         self.end_if(direction, end);
     }
 
-    fn pass_data(&self, direction: Direction, from: usize, data: Data, end: bool) {
+    /// Says how the data was stopped, if it was.
+    fn pass_data(&self, direction: Direction, from: usize, data: Data, end: bool) -> Iteration {
         for place in from..self.filters.len() {
             let state = *self.state(direction, place);
             if state.iteration == Iteration::StopAll {
                 self.half(direction).is_limit_fatal = false;
-                return self.buffer(direction, data, Writer::Peer);
+                self.buffer(direction, data, Writer::Peer);
+                return Iteration::StopAll;
             }
             if state.has_seen_end || !self.filter_data(direction, place, data, end) {
-                return;
+                let has_resumed = self.state(direction, place).iteration == Iteration::Continue;
+                return if has_resumed { Iteration::StopAll } else { Iteration::Stop };
             }
         }
         if self.is_aborted(direction) {
-            return;
+            return Iteration::StopAll;
         }
         let mut half = self.half(direction);
         let bytes = std::mem::take(half.bytes(data));
@@ -343,6 +369,7 @@ impl FilterManager {
         half.received.body.extend(bytes);
         drop(half);
         self.end_if(direction, end);
+        Iteration::Continue
     }
 
     /// Says whether the data goes on to the next filter.

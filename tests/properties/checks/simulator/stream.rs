@@ -20,6 +20,8 @@ pub enum Framing {
     /// With the last data, or with an empty chunk.
     Http2,
     Http2WithTrailers,
+    /// HTTP/1.1, through a neighbour that adds trailers, as the decompressor does.
+    AddedTrailers,
 }
 
 pub struct Stream {
@@ -47,6 +49,7 @@ impl Framing {
         match (self, parts.last_mut()) {
             _ if !end => {}
             (Self::Http2WithTrailers, _) => parts.push(Part::Trailers),
+            (Self::AddedTrailers, _) => parts.push(Part::EndWithAddedTrailers),
             (Self::Http2, Some(Part::Chunk { end, .. })) if !cuts.one_in(4) => *end = true,
             _ => parts.push(Part::Chunk { bytes: Vec::new(), end: true }),
         }

@@ -14,7 +14,7 @@ pub enum RequestWriter {
     Passed,
     /// The request has gone on with a body that the exchange has checked. Nothing may follow that.
     Replaced,
-    /// The stream has been answered or reset in the server's place.
+    /// The stream is answered or reset in the server's place.
     Dropped,
 }
 
@@ -23,8 +23,6 @@ pub struct HeldRequest {
     pairing: Option<Pairing>,
     /// What is left of the `content-length`.
     unread: Option<u64>,
-    /// The `content-length` has been reached, and the request's end has not come yet.
-    is_about_to_end: bool,
     /// What to do with the latest chunk, unless the request is forwarded at it.
     verdict: Option<Verdict>,
     /// A chunk has been paused on, so Envoy's buffer is there and has its limit.
@@ -71,7 +69,6 @@ impl RequestWriter {
         Self::Held(HeldRequest {
             pairing,
             unread: content_length,
-            is_about_to_end: false,
             verdict: None,
             has_paused: false,
         })
@@ -102,19 +99,12 @@ impl RequestWriter {
     pub fn note_chunk(&mut self, chunk: &[u8], end: bool) -> bool {
         let Self::Held(held) = self else { return end };
         held.unread = held.unread.map(|unread| unread.saturating_sub(chunk.len() as u64));
-        held.is_about_to_end = !end && held.unread == Some(0);
         held.verdict = Some(held.verdict_on(chunk, end));
         end || held.unread == Some(0)
     }
 
-    /// Envoy closes an HTTP/1.1 connection whose request it answers before the end, so a reply waits
-    /// for an end that is about to come.
-    pub fn is_about_to_end(&self) -> bool {
-        matches!(self, Self::Held(HeldRequest { is_about_to_end: true, .. }))
-    }
-
     /// For a frame that the exchange has not forwarded the request at.
-    pub fn hold(&mut self, host: &dyn Host, frame: Frame, is_reply_waiting: bool) -> Verdict {
+    pub fn hold(&mut self, host: &dyn Host, frame: Frame) -> Verdict {
         if frame.size() > 0 && !matches!(self, Self::Passed) {
             host.replace_body(Request, &[]);
         }
@@ -123,12 +113,9 @@ impl RequestWriter {
                 Instruction::Hold(pairing.target).give(host);
                 Verdict::Continue
             }
-            (Self::Held(_), _) if is_reply_waiting => Verdict::Discard,
             (Self::Held(held), _) => {
                 let verdict = held.verdict.unwrap_or(Verdict::Pause);
                 held.has_paused |= verdict == Verdict::Pause && matches!(frame, Frame::Body { .. });
-                // A chunk that goes on may hide the end, so no later reply may wait for that.
-                held.is_about_to_end &= verdict != Verdict::Continue;
                 verdict
             }
             (Self::Passed | Self::Replaced, _) => Verdict::Continue,

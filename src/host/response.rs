@@ -203,7 +203,6 @@ impl ResponseWriter {
         assumed_limit.max(self.buffer_room.unwrap_or(0)).saturating_sub(self.unwritten_bytes())
     }
 
-    /// Whether there is work that needs a callback outside the stream's own.
     pub fn wants_callback(&self) -> bool {
         let (State::StreamBehindHead(outbox) | State::Stream(outbox)) = &self.state else {
             return matches!(self.state, State::Whole(_));

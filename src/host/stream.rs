@@ -79,6 +79,16 @@ impl Stream {
         self.request.is_held()
     }
 
+    /// The request has not gone on, and no reply has been sent in its place.
+    pub fn is_unanswered(&self) -> bool {
+        self.request.is_held() || self.reply.is_some()
+    }
+
+    /// Whether there is work that needs a callback outside the stream's own.
+    pub fn wants_callback(&self) -> bool {
+        self.reply.is_some() || self.response.wants_callback()
+    }
+
     /// What a frame of the request means to the exchange.
     pub fn read_request(&mut self, host: &dyn Host, frame: Frame) -> Option<Event> {
         if !self.request.is_held() {
@@ -177,9 +187,14 @@ impl Stream {
 
     /// Does what the exchange has asked for, as far as this callback allows.
     pub fn advance(&mut self, host: &dyn Host, callback: Callback) -> (Verdict, Option<LateWrite>) {
-        if let Some(reply) = self.reply.take_if(|_| !self.request.is_about_to_end()) {
-            self.response.reply(host, reply);
+        if self.reply.is_some() {
             self.drop_request();
+            self.forward = None;
+        }
+        // A reply waits until Envoy has parsed what it has read. Otherwise Envoy would close an
+        // HTTP/1.1 connection, for a reply ahead of the request's end or for unsent replies.
+        if let Some(reply) = self.reply.take_if(|_| callback.frame(Direction::Request).is_none()) {
+            self.response.reply(host, reply);
             self.is_answered = true;
         }
         let (forward, request_frame) = (self.forward.take(), callback.frame(Direction::Request));
@@ -192,7 +207,7 @@ impl Stream {
                 let is_reset = matches!(self.request, RequestWriter::Dropped);
                 return (if is_reset { Verdict::Pause } else { Verdict::Continue }, late_write);
             }
-            (None, Some(frame)) => self.request.hold(host, frame, self.reply.is_some()),
+            (None, Some(frame)) => self.request.hold(host, frame),
             (None, None) => self.advance_response(host, callback.frame(Direction::Response)),
         };
         self.has_buffered |= verdict == Verdict::Pause

@@ -150,7 +150,7 @@ impl Worker {
                 }
                 return stream.read_request(self.host(), frame);
             }
-            if stream.is_request_held() {
+            if stream.is_unanswered() {
                 // Envoy or an earlier filter has answered in the exchange's place.
                 return self.close(running);
             }
@@ -352,7 +352,7 @@ impl Worker {
         if let Some(stream) = &mut running.stream {
             outcome = stream.advance(self.host(), callback);
             unwritten_bytes = stream.response.unwritten_bytes();
-            if stream.response.wants_callback() && !running.has_write_queued {
+            if stream.wants_callback() && !running.has_write_queued {
                 running.has_write_queued = true;
                 self.defer(Deferred::Write { context });
             }

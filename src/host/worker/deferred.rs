@@ -11,7 +11,7 @@ pub(super) enum Deferred {
         context: u32,
         event: Event,
     },
-    /// The stream's response has more to write than the last callback could.
+    /// The stream has more to write than the last callback could.
     Write {
         context: u32,
     },

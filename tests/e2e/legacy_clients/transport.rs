@@ -40,6 +40,19 @@ fn a_client_that_expects_100_continue_is_served() {
     assert_eq!(call.header("expect", "100-continue").send().result(), rpc::text_result("{}"));
 }
 
+/// Envoy closes a connection that has two replies unsent when it parses the next request.
+#[test]
+fn pipelined_requests_that_the_bridge_answers_itself_are_all_served() {
+    let gateway = echo_gateway();
+    let session = gateway.session(LATEST);
+    let pings = (0..5).map(|id| rpc::request(id, "ping", json!({})));
+    let messages = pings.chain([rpc::tool_call(5, "echo", json!({}))]);
+    let bytes: Vec<u8> = messages.flat_map(|message| session.post(message).to_bytes()).collect();
+    let mut connection = Connection::open(session.port);
+    connection.write(bytes);
+    support::wait_until("the call", || gateway.upstream.received("tools/call").len() == 1);
+}
+
 #[test]
 fn requests_on_one_connection_do_not_mix() {
     let gateway = echo_gateway();

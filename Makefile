@@ -23,7 +23,7 @@ include scripts/tools.mk
 .DELETE_ON_ERROR:
 .PHONY: help build build-trap image run demo setup test test-e2e test-clients test-envoys test-monitoring test-schemas test-tool-lists test-crds mutants fuzz bench soak lint check-compose clean
 .PHONY: dist chart test-chart test-cluster test-dist
-.PHONY: check config client-config test-command test-shared-vm
+.PHONY: command bench-servers check config client-config test-command test-shared-vm
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
@@ -43,8 +43,10 @@ image: build ## Write the module as an OCI image to dist/image; needs no Docker 
 	rm -rf dist/image
 	python3 scripts/image.py dist/mcp_bridge.wasm dist/image $(IMAGE_TAG)
 
-dist: image ## Write the command, the module, the image, the Helm chart and their checksums to dist/
+command: build
 	EMBEDDED_MODULE=dist/mcp_bridge.wasm cargo build --release --locked --package mcp-bridge-cli
+
+dist: image command ## Write the command, the module, the image, the Helm chart and their checksums to dist/
 	python3 scripts/dist.py envoy/chart $(TARGET_DIR)/release/mcp-bridge dist
 
 chart: $(HELM_INSTALL) ## Write the generated files under envoy/ again: see envoy/README.md
@@ -138,6 +140,10 @@ bench: build $(ENVOY_INSTALL) $(if $(BENCH_ROWS),$(if $(findstring fastmcp,$(BEN
 	scripts/with-wasm-target.sh cargo build --release --locked --target $(WASM_TARGET) --package mcp-bridge-baselines --examples
 	@BENCH_BASELINES=$(TARGET_DIR)/$(WASM_TARGET)/release/examples FASTMCP_PYTHON=$(dir $(FASTMCP_STAMP))bin/python \
 	  cargo run --locked --package mcp-bridge-load --bin bench
+	$(if $(BENCH_ROWS),,$(MAKE) bench-servers)
+
+bench-servers: $(ENVOY_INSTALL) command ## Measure the start and a call with a file of 200 servers, and of one
+	MCP_BRIDGE=$(TARGET_DIR)/release/mcp-bridge cargo run --locked --package mcp-bridge-load --bin many_servers
 
 soak: build setup ## Put the bridge through loads and faults; see docs/performance.md
 	@# 5,000 streams take that many sockets on each side.

@@ -44,6 +44,8 @@ pub fn filter(gateway: &Gateway, snapshot: &Snapshot, form: Form) -> Option<Valu
         let requirement = json!({"provider_name": PROVIDER, "audiences": audiences});
         requirements.insert(entry.label.clone(), json!({"provider_and_audiences": requirement}));
     }
+    let for_nobody = json!({"provider_name": PROVIDER, "audiences": [routes::OTHER_PATH]});
+    requirements.insert(routes::OTHER_PATH.into(), json!({"provider_and_audiences": for_nobody}));
     let config = json!({
         "@type": extension("filters.http.jwt_authn.v3.JwtAuthentication"),
         "providers": {PROVIDER: provider},
@@ -54,39 +56,54 @@ pub fn filter(gateway: &Gateway, snapshot: &Snapshot, form: Form) -> Option<Valu
 
 /// Makes a route demand a token for `entry`. `path` is the resource that its challenge names.
 pub fn protect(route: &mut Value, gateway: &Gateway, entry: &Entry, path: &str) {
-    route["typed_per_filter_config"][FILTER] = json!({
-        "@type": extension("filters.http.jwt_authn.v3.PerRouteConfig"),
-        "requirement_name": entry.label,
-    });
+    require(route, &entry.label);
     route["metadata"]["filter_metadata"][NAMESPACE]["url"] =
         json!(format!("{}{METADATA_PREFIX}{path}", gateway.public_url));
 }
 
+/// Stops a route's requests ahead of the bridge. That knows more spellings of a server's path than
+/// the routes do, and may move a request to the server's own route, which is past authentication.
+pub fn close(route: &mut Value) {
+    require(route, routes::OTHER_PATH);
+}
+
+fn require(route: &mut Value, requirement: &str) {
+    route["typed_per_filter_config"][FILTER] = json!({
+        "@type": extension("filters.http.jwt_authn.v3.PerRouteConfig"),
+        "requirement_name": requirement,
+    });
+}
+
 /// Turns each refusal of `jwt_authn` into the specification's 401. By itself that filter names no
 /// metadata, and answers 403 to a token for another audience.
-pub fn challenges() -> Value {
-    let mapper = |condition: &str, error: &str| {
+pub fn challenges(gateway: &Gateway) -> Value {
+    let refusal_if = |condition: &str| {
         let expression =
             format!("response.code_details.startsWith('jwt_authn_access_denied') && {condition}");
-        let filter = json!({
+        json!({"extension_filter": {
             "name": "envoy.access_loggers.extension_filters.cel",
             "typed_config": {
                 "@type": extension("access_loggers.filters.cel.v3.ExpressionFilter"),
                 "expression": expression,
             },
-        });
-        let challenge =
-            format!("Bearer {error}resource_metadata=\"%METADATA(ROUTE:{NAMESPACE}:url)%\"");
-        json!({
-            "filter": {"extension_filter": filter},
-            "status_code": 401,
-            "headers_to_add": [set_header("www-authenticate", &challenge)],
-        })
+        }})
     };
-    // RFC 6750 gives no error code to a request that has no token.
+    let challenge = |condition: &str, error: &str| {
+        let value =
+            format!("Bearer {error}resource_metadata=\"%METADATA(ROUTE:{NAMESPACE}:url)%\"");
+        let headers = [set_header("www-authenticate", &value)];
+        json!({"filter": refusal_if(condition), "status_code": 401, "headers_to_add": headers})
+    };
+    let not_found = json!({
+        "filter": refusal_if(&format!("xds.route_name == '{}'", routes::OTHER_PATH)),
+        "status_code": 404,
+        "body": {"inline_string": routes::other_path_text(gateway)},
+    });
     json!({"mappers": [
-        mapper("response.code_details.contains('missing')", ""),
-        mapper("true", "error=\"invalid_token\", "),
+        not_found,
+        // RFC 6750 gives no error code to a request that has no token.
+        challenge("response.code_details.contains('missing')", ""),
+        challenge("true", "error=\"invalid_token\", "),
     ]})
 }
 

@@ -15,10 +15,10 @@ end
 function envoy_on_response(handle)
   local headers = handle:headers()
   local count = headers:getNumValues("set-cookie")
-  if count == 0 then
+  local path = count > 0 and handle:metadata():get("path")
+  if not path then
     return
   end
-  local path = handle:metadata():get("path")
   local cookies = {}
   for index = 1, count do
     cookies[index] = confined(headers:getAtIndex("set-cookie", index - 1), path)

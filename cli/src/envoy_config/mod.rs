@@ -145,7 +145,7 @@ fn build(
     manager["route_config"] = routes::configuration(gateway, snapshot, &shipped_route);
     filters::adapt(list(manager, "/http_filters")?, gateway, snapshot, module, form)?;
     if gateway.issuer.is_some() {
-        manager["local_reply_config"] = authentication::challenges();
+        manager["local_reply_config"] = authentication::challenges(gateway);
     }
 
     let pipe = json!({"pipe": {"path": admin_socket}});

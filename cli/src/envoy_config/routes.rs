@@ -9,11 +9,15 @@ use crate::entry::Entry;
 use crate::gateway::{Gateway, Snapshot};
 
 pub const NAME: &str = "mcp";
+/// No server's label has a space.
+pub const OTHER_PATH: &str = "other path";
 
 pub fn configuration(gateway: &Gateway, snapshot: &Snapshot, shipped_action: &Value) -> Value {
-    let endpoint = if gateway.has_servers_file() { "/<name>/mcp" } else { "/mcp" };
-    let text = format!("The MCP endpoint is {endpoint}.\n");
-    let not_found = direct_response("other_path", json!({"prefix": "/"}), 404, &text);
+    let mut not_found =
+        direct_response(OTHER_PATH, json!({"prefix": "/"}), 404, &other_path_text(gateway));
+    if gateway.issuer.is_some() {
+        authentication::close(&mut not_found);
+    }
 
     let (mut by_prefix, mut others) = (Map::new(), Vec::new());
     for (index, entry) in snapshot.entries.iter().enumerate() {
@@ -51,6 +55,11 @@ pub fn configuration(gateway: &Gateway, snapshot: &Snapshot, shipped_action: &Va
         });
     }
     json!({"name": NAME, "virtual_hosts": [host]})
+}
+
+pub fn other_path_text(gateway: &Gateway) -> String {
+    let endpoint = if gateway.has_servers_file() { "/<name>/mcp" } else { "/mcp" };
+    format!("The MCP endpoint is {endpoint}.\n")
 }
 
 /// An entry's endpoint at the gateway, and then its HTTP+SSE stream if it has one.

@@ -24,9 +24,9 @@ impl Signals {
     pub fn catch() -> Result<Self> {
         let this = Self { is_interrupted: Arc::default(), is_terminated: Arc::default() };
         signal_hook::flag::register(SIGINT, Arc::clone(&this.is_interrupted))?;
-        for signal in [SIGTERM, SIGHUP] {
-            signal_hook::flag::register(signal, Arc::clone(&this.is_terminated))?;
-        }
+        signal_hook::flag::register(SIGTERM, Arc::clone(&this.is_terminated))?;
+        // Ignored, as Envoy does. A reload needs no signal.
+        signal_hook::flag::register(SIGHUP, Arc::default())?;
         Ok(this)
     }
 

@@ -1,6 +1,6 @@
 //! The folder from which Envoy reads its config. It holds credentials, so only its owner can open it.
 
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -26,6 +26,8 @@ const WARMING_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub struct Xds {
     folder: TempDir,
+    /// systemd-tmpfiles removes old files, but not from a folder that is locked.
+    _lock: File,
     module: PathBuf,
     in_force: Vec<XdsFile>,
 }
@@ -38,7 +40,9 @@ impl Xds {
             .tempdir()
             .context("Set TMPDIR to a folder that this user can write to")?;
         let module = module::for_run(gateway.options.module.as_deref(), folder.path())?;
-        let mut this = Self { folder, module, in_force: Vec::new() };
+        let lock = File::open(&folder)?;
+        lock.lock_shared()?;
+        let mut this = Self { folder, _lock: lock, module, in_force: Vec::new() };
         let Dynamic { bootstrap, files } = this.config(gateway, snapshot)?;
         this.replace(BOOTSTRAP, &bootstrap)?;
         for file in &files {

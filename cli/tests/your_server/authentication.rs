@@ -20,7 +20,7 @@ const PUBLIC_URL: &str = "https://mcp.example.com";
 fn only_a_token_for_that_server_opens_it_and_no_server_sees_the_token() {
     let (issuer, other_issuer) = (AuthorizationServer::start(), AuthorizationServer::start());
     let upstream = Upstream::start(LegacyServer::new().handler());
-    let entry = json!({"url": url_of(&upstream, "/"), "forwardAuthorization": true});
+    let entry = json!({"url": url_of(&upstream, "/"), "forwardAuthorization": true, "settings": {"sse_path": "/sse"}});
     let file = ServersFile::new(&json!({"a b": entry, "c": entry}));
     let mut command = file.command("run");
     command.env("JWT_ISSUER", issuer.issuer()).env("JWT_AUDIENCE", "api://all");
@@ -59,6 +59,18 @@ fn only_a_token_for_that_server_opens_it_and_no_server_sees_the_token() {
             (401, Some(&*challenge)),
             "{refused}"
         );
+    }
+    // The bridge takes these for the server's paths, and would answer or move the request.
+    for path in ["/C/mcp", "/c/mcp//", "/C/sse", "/c/sse/"] {
+        let ping = client.at(path).post(rpc::request(1, "ping", json!({})));
+        for request in [client.at(path).get(), ping.header("mcp-session-id", "mcpb")] {
+            let response = request.send();
+            assert_eq!(
+                (response.status, &*response.text()),
+                (404, "The MCP endpoint is /<name>/mcp.\n"),
+                "{path}"
+            );
+        }
     }
     assert_eq!(upstream.kinds(), [""; 0]);
 

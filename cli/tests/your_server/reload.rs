@@ -100,4 +100,13 @@ fn a_save_takes_effect_and_the_other_servers_notice_nothing() {
     session.start_answer(session.post(accepted));
     modern.next_held().complete(json!({"messages": []}));
     assert_eq!(open_call.response().finish().result(), json!({"messages": []}));
+
+    let successor = Upstream::start(LegacyServer::new().handler());
+    servers["old"]["url"] = json!(url_of(&successor, "/"));
+    gateway.reload_after(|| file.save_in_place(&servers));
+    pinned.post_modern(echo).send().result();
+    let old_call = legacy.last("tools/call");
+    for request in successor.requests() {
+        assert_ne!(request.header("mcp-session-id"), old_call.header("mcp-session-id"));
+    }
 }

@@ -1,6 +1,7 @@
 //! Ctrl-C, SIGTERM and SIGKILL.
 
 use std::fs;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -27,11 +28,16 @@ fn assert_lets_calls_finish(signal: Signal) {
     let mut call = session.post(rpc::tool_call(1, "slow", json!({}))).start();
     let held = upstream.next_held();
 
+    // As under nohup, or from an operator who expects it to reload.
+    gateway.signal(Signal::HUP);
+    assert!(call.stays_silent(Duration::from_millis(500)));
+    assert!(!gateway.log().contains("Stopping"));
+
     gateway.signal(signal);
 
     wait_until("the notice", || gateway.log().contains("Stopping once"));
     assert_eq!(Request::new(gateway.admin_port, "GET", "/ready").send().status, 503);
-    assert!(call.stays_silent(std::time::Duration::from_millis(500)));
+    assert!(call.stays_silent(Duration::from_millis(500)));
     held.complete(rpc::text_result("done"));
     assert_eq!(call.response().finish().result(), rpc::text_result("done"));
     // The streams never end, so waiting for them would take longer than this wait lasts.

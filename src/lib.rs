@@ -1,7 +1,7 @@
 //! An Envoy proxy-wasm filter that lets MCP clients and servers of any revision talk to each other.
 //!
-//! Each layer depends only on those below it: [`host`], [`flows`], [`runtime`], [`state`], [`translate`],
-//! [`protocol`].
+//! Each layer depends only on those after it: [`host`], [`flows`], [`server`], [`client`], [`policy`],
+//! [`runtime`], [`state`], [`translate`], [`protocol`].
 
 #![deny(unsafe_code)]
 #![cfg_attr(
@@ -15,11 +15,14 @@
     )
 )]
 
+pub mod client;
 pub mod config;
 pub mod flows;
 pub mod host;
+pub mod policy;
 pub mod protocol;
 pub mod runtime;
+pub mod server;
 pub mod state;
 pub mod translate;
 

@@ -68,8 +68,8 @@ pub enum AnonymousSessions {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Translate {
-    #[default]
     WhenPossible,
+    #[default]
     WhenNeeded,
 }
 

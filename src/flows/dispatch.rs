@@ -2,15 +2,11 @@
 
 use std::rc::Rc;
 
-use super::client_request::ClientRequest;
-use super::parts::{Exchange, Watch};
-use super::policy::Passage;
-use super::{legacy_client, modern_client, passthrough, preflight};
+use super::{get_or_delete, legacy_client, post, preflight};
+use crate::client::{ClientRequest, Exchange, Watch};
+use crate::policy::Passage;
 use crate::protocol::error::RpcError;
 use crate::protocol::http::{self, Headers};
-use crate::protocol::method::Method;
-use crate::protocol::mirror;
-use crate::protocol::revision::{self, Revision};
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::task::Task;
 use crate::runtime::worker::Runtime;
@@ -50,45 +46,21 @@ async fn serve(exchange: &Exchange) -> Ending {
     {
         exchange.responder.log.set_method(label);
     }
-    let (is_upgrade, is_modern) = (request.headers.has(http::UPGRADE), is_modern(request));
+    let is_upgrade = request.headers.has(http::UPGRADE);
     match verb {
         b"OPTIONS" => Box::pin(preflight::serve(exchange)).await,
         // Envoy would make a tunnel of it, whose body has no end to wait for.
         b"POST" if is_upgrade => {
             Err(RpcError::invalid_request("An MCP POST cannot ask for an upgrade").into())
         }
-        b"POST" if is_modern && may_be_initialize(request) => {
-            Box::pin(passthrough::post_under_modern_version(exchange)).await
-        }
-        b"POST" if is_modern => Box::pin(modern_client::post(exchange)).await,
-        b"POST" if request.has_bridge_session() => Box::pin(legacy_client::post(exchange)).await,
-        b"POST" => Box::pin(passthrough::post(exchange)).await,
-        _ if is_upgrade || is_modern => {
-            let checked = exchange.gate(Passage::LegacyToLegacy).check(None)?;
+        b"POST" => Box::pin(post::serve(exchange)).await,
+        _ if is_upgrade || request.has_modern_head() => {
+            let checked = exchange.gate(Passage::NO_MESSAGE).check(None)?;
             exchange.forward(checked.untranslated(None), Watch::Nothing);
             Ok(Outcome::Passed)
         }
         b"GET" if request.has_bridge_session() => Box::pin(legacy_client::get(exchange)).await,
         _ if request.has_bridge_session() => Box::pin(legacy_client::delete(exchange)).await,
-        _ => Box::pin(passthrough::get_or_delete(exchange)).await,
+        _ => Box::pin(get_or_delete::serve(exchange)).await,
     }
-}
-
-/// A version that the bridge does not know counts as modern, unless it is an earlier date.
-fn is_modern(request: &ClientRequest) -> bool {
-    // Some legacy clients send the newest version that their SDK knows, whatever was negotiated.
-    if request.session_id().is_some() && !request.headers.has(mirror::METHOD) {
-        return false;
-    }
-    let version = request.headers.text(http::PROTOCOL_VERSION);
-    request.revision.is_some_and(Revision::is_modern)
-        || (!request.has_bridge_session()
-            && version.is_some_and(|text| !revision::is_legacy_version(&text)))
-}
-
-fn may_be_initialize(request: &ClientRequest) -> bool {
-    request
-        .headers
-        .get(mirror::METHOD)
-        .is_none_or(|method| method == Method::Initialize.as_str().as_bytes())
 }

@@ -1,12 +1,12 @@
 //! A browser's CORS preflight. The server decides on the origin, but it cannot be expected to allow
 //! headers and methods of the other era, which it never gets.
 
-use super::era::{self, Era, Purpose};
-use super::parts::{Exchange, Watch};
-use super::policy::Passage;
+use crate::client::{Exchange, Watch};
+use crate::policy::Passage;
 use crate::protocol::http::{self, HeaderEdit, Headers};
 use crate::protocol::mirror;
 use crate::runtime::stats::{Ending, Outcome};
+use crate::server::{self, profile};
 
 const REQUEST_METHOD: &str = "access-control-request-method";
 const REQUEST_HEADERS: &str = "access-control-request-headers";
@@ -22,7 +22,7 @@ pub fn is_preflight(request: &Headers) -> bool {
 
 pub async fn serve(exchange: &Exchange) -> Ending {
     let headers = &exchange.request.headers;
-    let is_modern = era::known(exchange, Purpose::Continue) == Some(Era::Modern);
+    let is_modern = profile::is_known_modern(exchange);
     let asked = list(headers, REQUEST_HEADERS);
     let (own_headers, others): (Vec<&str>, Vec<&str>) = asked
         .iter()
@@ -37,13 +37,12 @@ pub async fn serve(exchange: &Exchange) -> Ending {
         edits.push((REQUEST_HEADERS.into(), (!others.is_empty()).then(|| others.join(",").into())));
     }
     edits.extend(own_method.map(|_| http::set(REQUEST_METHOD, "POST")));
-    let request = exchange.gate(Passage::LegacyToLegacy).check(None)?.untranslated(None);
+    let request = exchange.gate(Passage::NO_MESSAGE).check(None)?.untranslated(None);
     if edits.is_empty() {
         exchange.forward(request, Watch::Nothing);
         return Ok(Outcome::Passed);
     }
-    exchange.forward(request.with(edits), Watch::Response);
-    let response = exchange.response(None).await?;
+    let response = server::send_on_route(exchange, request.with(edits), None).await?;
     if response.is_success() && response.head.has(ALLOW_ORIGIN) {
         let edits = [
             also_allowing(&response.head, ALLOW_HEADERS, &own_headers),

@@ -3,18 +3,19 @@
 
 use std::rc::Rc;
 
-use super::client_request::ClientRequest;
-use super::parts::Exchange;
-use super::policy::{Gate, Passage};
-use super::{era, modern_client};
+use super::passed;
+use crate::client::{ClientRequest, Exchange};
 use crate::config::UpstreamEra;
+use crate::policy::{Checked, Gate, Passage, ServerEra};
 use crate::protocol::method::Method;
+use crate::protocol::revision::ProtocolEra;
 use crate::protocol::{http, mirror};
 use crate::runtime::budget::{Account, Permit};
 use crate::runtime::event::Resource;
 use crate::runtime::stats::{Outcome, Stat};
 use crate::runtime::task::Task;
 use crate::runtime::worker::Runtime;
+use crate::server::classify::{self, Sent};
 use crate::state::Address;
 
 pub struct UnreadCall {
@@ -29,25 +30,28 @@ impl UnreadCall {
     /// `None` for any request that needs more, even an edit of a header. That one gets a task.
     pub fn of(runtime: &Runtime, address: Address, request: &Rc<ClientRequest>) -> Option<Self> {
         let headers = &request.headers;
-        if modern_client::passage_to_modern(request) != Passage::ModernToModern
+        if !request.has_modern_version()
             || headers.get(http::METHOD)? != b"POST"
             || headers.has(http::UPGRADE)
+            || !request.removals.is_empty()
         {
             return None;
         }
         let method = Method::parse(&headers.text(mirror::METHOD)?);
-        if matches!(method, Method::Initialize | Method::Discover) {
-            return None;
-        }
-        let gate = Gate { request, passage: Passage::ModernToModern };
+        let passage = Passage::as_it_came(ProtocolEra::Modern, ServerEra::Modern);
+        let gate = Gate { headers, policy_headers: request.server.policy_headers, passage };
         // Near a limit an exchange may be told to give way, and only a task can do that.
         let can_pass = gate.approves_as_it_came()
             && runtime.budget.is_plentiful(Resource::Exchanges, 1)
             && runtime.budget.is_plentiful(Resource::Bytes, request.exchange_bytes())
-            && era::is_known_modern(runtime, request);
+            && passed::is_between_modern_peers(runtime, request);
         if !can_pass {
             return None;
         }
+        log::debug!(
+            "server {}: passed unread, since client and server are modern",
+            request.server.name
+        );
         let account = request.open_account(runtime, address);
         let permits = request.charge_exchange(&account).ok()?;
         Some(Self { request: Rc::clone(request), method, account, permits })
@@ -60,7 +64,8 @@ impl UnreadCall {
 
     /// Whether a response with this status must go to [`Self::into_task`].
     pub fn may_be_refused_by(status: &[u8]) -> bool {
-        status == b"400"
+        let status = str::from_utf8(status).ok().and_then(|text| text.parse().ok());
+        status.is_some_and(|status| classify::needs_message(Sent::Modern, status))
     }
 
     pub fn count_as_passed(self, runtime: &Runtime) {
@@ -76,7 +81,8 @@ impl UnreadCall {
         Task::new(runtime, account, address, server_name, false, |task| async move {
             let (exchange, _permits) = (Exchange::new(task, request), permits);
             exchange.responder.log.set_method(method.as_str());
-            exchange.responder.conclude(modern_client::watch_for_rollback(&exchange).await);
+            exchange.note_forwarded(Checked::default());
+            exchange.responder.conclude(passed::finish_unread(&exchange).await);
         })
     }
 }

@@ -5,10 +5,10 @@ use crate::runtime::budget;
 use crate::runtime::platform::Platform;
 use crate::runtime::stats::Stat;
 use crate::runtime::worker::Runtime;
-use crate::state::eras::{self, CachedEra, CallerEra};
 use crate::state::fetches::{self, Fetches};
-use crate::state::peers::{self, CallerTraits, ServerTraits, ShownEra};
+use crate::state::kept_state::{self, KeptState};
 use crate::state::process::Process;
+use crate::state::profiles::{self, CallerProfile, Era, ServerProfile};
 use crate::state::request_ids;
 use crate::state::sessions::SessionRecord;
 use crate::state::table::{self, Table};
@@ -22,12 +22,11 @@ pub fn prepare(runtime: &Runtime) {
     let table = |capacity| Table { store, capacity, now };
     table(limits.max_sessions).prepare::<SessionRecord>();
     table(limits.max_upstream_sessions).prepare::<UpstreamEntry>();
-    table(eras::CAPACITY).prepare::<CachedEra>();
-    table(eras::CAPACITY).prepare::<CallerEra>();
+    table(kept_state::capacity(limits.max_upstream_sessions)).prepare::<KeptState>();
     table(tools::CAPACITY).prepare::<Catalog>();
     table(fetches::CAPACITY).prepare::<Fetches>();
-    table(peers::SERVER_CAPACITY).prepare::<ServerTraits>();
-    table(peers::CALLER_CAPACITY).prepare::<CallerTraits>();
+    table(profiles::SERVER_CAPACITY).prepare::<ServerProfile>();
+    table(profiles::CALLER_CAPACITY).prepare::<CallerProfile>();
     request_ids::take_block(store);
     Process::prepare(store, runtime.platform.random_number());
     upstream_sessions::sweep_no_later_than(store, now + limits.upstream_session_idle_ms);
@@ -38,8 +37,8 @@ fn show_what_is_configured(runtime: &Runtime) {
     runtime.platform.set_gauge(Stat::Build, 1);
     for server in runtime.config.servers() {
         match server.upstream_era {
-            UpstreamEra::Legacy => runtime.show_era(&server.name, ShownEra::Legacy),
-            UpstreamEra::Modern => runtime.show_era(&server.name, ShownEra::Modern),
+            UpstreamEra::Legacy => runtime.show_era(&server.name, Era::Legacy),
+            UpstreamEra::Modern => runtime.show_era(&server.name, Era::Modern),
             UpstreamEra::Auto => {}
         }
     }

@@ -11,6 +11,8 @@ use crate::runtime::platform::Platform;
 use crate::runtime::stats::Stat;
 use crate::state::{Key, Millis, Store};
 
+const JWT_FILTER: &str = "envoy.filters.http.jwt_authn";
+
 pub struct HostPlatform {
     pub host: Rc<dyn Host>,
     metrics: RefCell<FxHashMap<Stat, Option<u32>>>,
@@ -93,9 +95,13 @@ impl Platform for HostPlatform {
         Some(http::host_name(&address).to_owned())
     }
 
+    fn jwt_payloads(&self) -> Vec<String> {
+        let map = self.host.property(&["metadata", "filter_metadata", JWT_FILTER]);
+        map.and_then(|map| keys_of(&map)).unwrap_or_default()
+    }
+
     fn jwt_claim(&self, payload: &str, claim: &str) -> Option<Vec<u8>> {
-        let filter = "envoy.filters.http.jwt_authn";
-        self.host.property(&["metadata", "filter_metadata", filter, payload, claim])
+        self.host.property(&["metadata", "filter_metadata", JWT_FILTER, payload, claim])
     }
 
     fn is_response_from_upstream(&self) -> bool {
@@ -106,4 +112,19 @@ impl Platform for HostPlatform {
     fn can_turn_get_into_post(&self) -> bool {
         self.host.property(&["metadata", "filter_metadata", "mcp_bridge", "get_body"]).is_some()
     }
+}
+
+/// Envoy gives a map as a count, the lengths of each key and value, and then those, each with a
+/// zero byte after it. The SDK keeps its own decoder private.
+fn keys_of(map: &[u8]) -> Option<Vec<String>> {
+    let (count, rest) = map.split_first_chunk()?;
+    let (lengths, mut texts) =
+        rest.split_at_checked((u32::from_le_bytes(*count) as usize).checked_mul(8)?)?;
+    let mut keys = Vec::new();
+    for (index, length) in lengths.as_chunks().0.iter().enumerate() {
+        let (text, after) = texts.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        keys.extend(index.is_multiple_of(2).then(|| String::from_utf8_lossy(text).into_owned()));
+        texts = after.get(1..)?;
+    }
+    Some(keys)
 }

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
+use serde::{Deserialize, Serialize};
+
 use super::json::{Json, Text};
 use super::{http, schema};
 
@@ -17,7 +19,7 @@ const MAX_ANNOTATIONS: usize = 64;
 const MAX_PATH_DEPTH: usize = 16;
 const MAX_PATH_BYTES: usize = 256;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Annotation {
     /// What follows `mcp-param-`, in lower case.
     pub name: String,
@@ -27,7 +29,7 @@ pub struct Annotation {
 }
 
 /// Some servers convert an argument to its declared type after they have compared its header.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ArgumentType {
     /// A string, or a choice of types: nothing is converted.
     #[default]
@@ -53,7 +55,7 @@ impl ArgumentType {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum InvalidAnnotation {
     #[error("an x-mcp-header value is not an HTTP token")]
     NotAToken,

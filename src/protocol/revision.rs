@@ -113,9 +113,16 @@ impl Revision {
 
 /// Whether a version, known or not, is a date from before the handshake was removed.
 pub fn is_legacy_version(text: &str) -> bool {
-    let is_date =
-        text.len() == 10 && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
-    is_date && Revision::ALL_MODERN.iter().all(|modern| text < modern.as_str())
+    is_date(text) && Revision::ALL_MODERN.iter().all(|modern| text < modern.as_str())
+}
+
+/// Whether a version is a date after the newest revision that the bridge knows.
+pub fn is_later_version(text: &str) -> bool {
+    is_date(text) && text > Revision::NEWEST_MODERN.as_str()
+}
+
+fn is_date(text: &str) -> bool {
+    text.len() == 10 && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
 }
 
 /// The modern revisions that the bridge speaks, as a JSON array.

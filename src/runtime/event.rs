@@ -127,8 +127,6 @@ pub struct Callout {
     pub headers: Headers,
     pub body: Vec<u8>,
     pub timeout: Millis,
-    /// How often the exchange may send it while the server does not know its session.
-    pub attempts: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -166,14 +164,18 @@ pub enum Signal {
         events: String,
         from: Option<Address>,
     },
-    /// Whether a push or a resumption reached something that took it.
-    Receipt(bool),
+    /// A push has gone into the client's stream.
+    Delivered,
+    /// Nothing has taken the signal that this exchange sent.
+    Undelivered,
     /// A client's response to the question with this number.
     Answer {
         session: Key,
         number: u32,
         message: String,
         credentials: Credentials,
+        /// Its POST, if that waits to carry the call's next trip. It gets `Ride` or `Release`.
+        retry_post: Option<Address>,
     },
     /// A GET wants a held call's events after the one with this number.
     Resume {
@@ -190,16 +192,9 @@ pub enum Signal {
     },
     /// To that exchange.
     Revoked(Resource),
-    /// An [`Self::Answer`] whose POST waits to carry the call's next trip. It gets a `Ride`, or a
-    /// receipt that lets it go.
-    Offer {
-        session: Key,
-        number: u32,
-        message: String,
-        credentials: Credentials,
-        from: Address,
-    },
-    /// To that POST: the request that it is to forward.
+    /// To an answer's POST: the call has no more use for it.
+    Release,
+    /// To an answer's POST: the request that it is to forward.
     Ride {
         #[serde(with = "format1::headers")]
         headers: Headers,
@@ -241,9 +236,9 @@ impl Signal {
         match self {
             Self::Push { from: Some(from), .. }
             | Self::Resume { from, .. }
-            | Self::Offer { from, .. }
+            | Self::Answer { retry_post: Some(from), .. }
             | Self::RideHead { from, end: false, .. }
-            | Self::RideChunk { from, end: false, .. } => Some((*from, Self::Receipt(false))),
+            | Self::RideChunk { from, end: false, .. } => Some((*from, Self::Undelivered)),
             _ => None,
         }
     }
@@ -253,8 +248,7 @@ impl Signal {
             Self::Listening(uris) => uris.iter().map(String::len).sum(),
             Self::Push { events: text, .. } | Self::Changed(text) => text.len(),
             Self::Ride { headers, body, .. } => headers.bytes() + body.len(),
-            Self::Answer { message, credentials, .. }
-            | Self::Offer { message, credentials, .. } => {
+            Self::Answer { message, credentials, .. } => {
                 message.len() + credentials.headers.bytes() + credentials.query.len()
             }
             _ => 0,

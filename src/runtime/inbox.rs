@@ -22,7 +22,7 @@ pub struct Inbox {
     own_response: ArrivingResponse,
     ridden_response: ArrivingResponse,
     /// The exchange whose POST carries this one's current trip.
-    carrier: Option<Address>,
+    retry_post: Option<Address>,
     /// Responses to earlier callouts than this are dropped.
     pub(super) latest_callout: CalloutId,
     pub(super) callout: Option<Result<(Headers, Body), CalloutFailure>>,
@@ -140,7 +140,7 @@ impl Inbox {
             has_request_ended: !has_body,
             own_response: ArrivingResponse::default(),
             ridden_response: ArrivingResponse::default(),
-            carrier: None,
+            retry_post: None,
             latest_callout: CalloutId::default(),
             callout: None,
             signals: None,
@@ -152,8 +152,8 @@ impl Inbox {
         }
     }
 
-    pub(super) fn expect_ride(&mut self, carrier: Address) {
-        self.carrier = Some(carrier);
+    pub(super) fn expect_ride(&mut self, retry_post: Address) {
+        self.retry_post = Some(retry_post);
         self.ridden_response = ArrivingResponse::default();
     }
 
@@ -214,14 +214,14 @@ impl Inbox {
             Signal::Cancel(id) if self.cancellable_as == Some(id) => return Err(Stop::Cancelled),
             Signal::SessionEnded => return Err(Stop::session_ended()),
             Signal::Revoked(resource) => return Err(budget::exhausted(resource)),
-            Signal::RideHead { from, head, end } if self.carrier == Some(from) => {
+            Signal::RideHead { from, head, end } if self.retry_post == Some(from) => {
                 self.ridden_response = ArrivingResponse::begin(&self.account, head, end);
             }
-            Signal::RideChunk { from, bytes, end } if self.carrier == Some(from) => {
+            Signal::RideChunk { from, bytes, end } if self.retry_post == Some(from) => {
                 self.ridden_response.push(bytes, end)?
             }
             Signal::RideBroken { from }
-                if self.carrier == Some(from) && self.ridden_response.is_awaited() =>
+                if self.retry_post == Some(from) && self.ridden_response.is_awaited() =>
             {
                 return Err(Stop::failed(
                     "The retry was broken off, by the server or with the POST that carried it",
@@ -232,9 +232,7 @@ impl Inbox {
             | Signal::RideChunk { .. }
             | Signal::RideBroken { .. } => return Ok(false),
             // These are for held calls only, and a client can forge the reference that addresses them.
-            Signal::Answer { .. } | Signal::Offer { .. } | Signal::Resume { .. }
-                if self.cancellable_as.is_none() =>
-            {
+            Signal::Answer { .. } | Signal::Resume { .. } if self.cancellable_as.is_none() => {
                 return Ok(false);
             }
             signal => {

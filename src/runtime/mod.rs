@@ -6,8 +6,6 @@ pub mod event;
 pub mod inbox;
 pub mod pace;
 pub mod platform;
-pub mod recent_lists;
-pub mod session_keys;
 pub mod shares;
 pub mod stats;
 pub mod stop;

@@ -14,6 +14,8 @@ pub trait Platform: Store {
     fn route_name(&self) -> Option<String>;
     fn route_cluster(&self) -> Option<String>;
     fn client_ip(&self) -> Option<String>;
+    /// The names under which `jwt_authn` has stored the payloads that it has verified.
+    fn jwt_payloads(&self) -> Vec<String>;
     fn jwt_claim(&self, payload: &str, claim: &str) -> Option<Vec<u8>>;
     /// False for a response that Envoy or a later filter has made.
     fn is_response_from_upstream(&self) -> bool;

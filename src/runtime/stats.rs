@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::stop::Stop;
 use crate::protocol::revision::Revision;
-use crate::state::peers::ShownEra;
+use crate::state::profiles::Era;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Stat {
@@ -29,6 +29,11 @@ pub enum Stat {
         server: Rc<str>,
         reason: &'static str,
     },
+    /// A request that the server refused unrun has been sent again, or its client redirected.
+    Resends {
+        server: Rc<str>,
+        reason: &'static str,
+    },
     Losses {
         server: Rc<str>,
         loss: Loss,
@@ -40,7 +45,7 @@ pub enum Stat {
     /// One for the era that the server has, and zero for the others.
     Era {
         server: Rc<str>,
-        era: ShownEra,
+        era: Era,
     },
     /// Always one.
     Build,
@@ -122,6 +127,7 @@ impl Stat {
             Self::UpstreamSessionsOpened { server } => &["upstream_sessions_opened.server", server],
             Self::Probes { server, outcome } => &["probes.server", server, "outcome", outcome],
             Self::Refusals { server, reason } => &["refusals.server", server, "reason", reason],
+            Self::Resends { server, reason } => &["resends.server", server, "reason", reason],
             Self::Losses { server, loss } => &["losses.server", server, "reason", loss.as_str()],
             Self::Evictions { table } => &["evictions.table", table],
             Self::Gauge(name) => &[name],

@@ -66,6 +66,11 @@ impl Stop {
         if let Self::Refused(refusal) = self { Some(refusal.status) } else { None }
     }
 
+    /// Whether it is one that [`Self::failed`] has made: no limit was met, and no peer has left.
+    pub fn is_failure_of_trip(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.reason.is_none() && refusal.status == 200)
+    }
+
     pub fn has_code(&self, code: i32) -> bool {
         matches!(self, Self::Refused(refusal) if refusal.error.code == code)
     }

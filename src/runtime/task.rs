@@ -184,7 +184,7 @@ impl TaskHandle {
     ) -> Change {
         let change = self.table(capacity).update(key, edit);
         if let Change::Evicted(..) = change {
-            self.runtime.platform.count(Stat::Evictions { table: T::TABLE }, 1);
+            self.runtime.platform.count(Stat::Evictions { table: T::LABEL }, 1);
         }
         change
     }
@@ -318,9 +318,9 @@ impl TaskHandle {
         self.inbox.borrow_mut().response(source).discard();
     }
 
-    /// From now on, the responses that `carrier` passes back are filed.
-    pub fn expect_ride(&self, carrier: Address) {
-        self.inbox.borrow_mut().expect_ride(carrier);
+    /// From now on, the responses that `retry_post` passes back are filed.
+    pub fn expect_ride(&self, retry_post: Address) {
+        self.inbox.borrow_mut().expect_ride(retry_post);
     }
 
     fn refuse_signals(&self) {

@@ -9,11 +9,10 @@ use std::rc::Rc;
 use super::budget::Budget;
 use super::pace::Pace;
 use super::platform::Platform;
-use super::recent_lists::RecentLists;
-use super::session_keys::SessionKeys;
 use super::stats::Stat;
 use crate::config::Config;
-use crate::state::peers::ShownEra;
+use crate::state::profiles::Era;
+use crate::state::recent_lists::RecentLists;
 use crate::state::{Millis, Store, request_ids};
 
 /// Clients can cause most warnings, so each kind is logged at most this often.
@@ -26,9 +25,8 @@ pub struct Runtime {
     /// What has been pushed into all streams of late.
     pub pushes: RefCell<Pace>,
     pub recent_lists: RefCell<RecentLists>,
-    pub session_keys: RefCell<SessionKeys>,
-    /// An `initialize` has come through the Lua helper.
-    pub has_seen_lua_mark: Cell<bool>,
+    /// Some server has answered as one of each era.
+    pub has_seen_dispute: Cell<bool>,
     quiet_until: RefCell<BTreeMap<&'static str, Millis>>,
     unused_request_ids: RefCell<Range<u32>>,
 }
@@ -39,8 +37,7 @@ impl Runtime {
             budget: Budget::new(config.limits.clone(), Rc::clone(&platform)),
             pushes: RefCell::new(Pace::new(config.limits.max_pushed_bytes)),
             recent_lists: RefCell::default(),
-            session_keys: RefCell::default(),
-            has_seen_lua_mark: Cell::new(false),
+            has_seen_dispute: Cell::new(false),
             quiet_until: RefCell::default(),
             unused_request_ids: RefCell::default(),
             config,
@@ -60,8 +57,8 @@ impl Runtime {
         unused.next().unwrap_or_default()
     }
 
-    pub fn show_era(&self, server: &Rc<str>, shown: ShownEra) {
-        for era in ShownEra::ALL {
+    pub fn show_era(&self, server: &Rc<str>, shown: Era) {
+        for era in Era::ALL {
             self.platform
                 .set_gauge(Stat::Era { server: Rc::clone(server), era }, u64::from(era == shown));
         }

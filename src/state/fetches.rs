@@ -25,10 +25,8 @@ pub struct Fetches {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Failure {
-    /// The server refused the request as it refuses one that has no session.
+    /// The server wants a session first.
     NoSession,
-    /// 404 or 410, which some servers send for that too. But the callout may have missed the server.
-    NotFound,
     /// 401 or 403.
     Challenged,
     Other,
@@ -46,5 +44,5 @@ impl Fetches {
 }
 
 impl Value for Fetches {
-    const TABLE: &'static str = "fetches";
+    const TABLE: &'static str = "tool_fetches";
 }

@@ -5,13 +5,10 @@
 //! nothing else. A `remote` type is converted by name, so a change to its original either leaves
 //! the bytes as they are or fails to compile.
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{decode_extended, encode};
-use crate::protocol::{annotations, http, listen, meta, revision};
-use crate::translate::{declaration, tools};
+use crate::protocol::{http, listen, meta, revision};
+use crate::translate::declaration;
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "revision::Revision")]
@@ -103,75 +100,4 @@ pub mod headers {
         }
         Ok(headers)
     }
-}
-
-#[derive(Serialize, Deserialize)]
-struct ToolFacts<'a> {
-    annotations: Result<Vec<Annotation<'a>>, StoredInvalidAnnotation>,
-    wraps_output: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Annotation<'a> {
-    name: Cow<'a, str>,
-    path: Cow<'a, [String]>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredInvalidAnnotation(#[serde(with = "InvalidAnnotation")] annotations::InvalidAnnotation);
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "annotations::InvalidAnnotation")]
-enum InvalidAnnotation {
-    NotAToken,
-    Repeated,
-    NotPrimitive,
-    Unreachable,
-    TooMany,
-    TooLong,
-}
-
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-struct StoredArgumentType(#[serde(with = "ArgumentType")] annotations::ArgumentType);
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "annotations::ArgumentType")]
-enum ArgumentType {
-    Any,
-    Integer,
-    Boolean,
-}
-
-/// The arguments' types follow the facts as an extension, unless all of them are `Any`.
-pub fn encode_tool_facts(facts: &tools::ToolFacts) -> Vec<u8> {
-    let tools::ToolFacts { annotations, wraps_output, .. } = facts;
-    let (mut stored, mut types) = (Vec::new(), Vec::new());
-    for annotations::Annotation { name, path, argument_type } in annotations.iter().flatten() {
-        stored.push(Annotation { name: name.into(), path: path.into() });
-        types.push(StoredArgumentType(*argument_type));
-    }
-    let annotations = match annotations {
-        Ok(_) => Ok(stored),
-        Err(invalid) => Err(StoredInvalidAnnotation(*invalid)),
-    };
-    let mut bytes = encode(&ToolFacts { annotations, wraps_output: *wraps_output });
-    if types.iter().any(|each| *each != StoredArgumentType::default()) {
-        bytes.extend(encode(&types));
-    }
-    bytes
-}
-
-pub fn decode_tool_facts(bytes: &[u8]) -> Option<tools::ToolFacts> {
-    let (facts, types) = decode_extended::<ToolFacts<'_>, Vec<StoredArgumentType>>(bytes)?;
-    let mut types = types.into_iter().flatten();
-    let convert = |Annotation { name, path }| annotations::Annotation {
-        name: name.into_owned(),
-        path: path.into_owned(),
-        argument_type: types.next().unwrap_or_default().0,
-    };
-    let annotations = match facts.annotations {
-        Ok(stored) => Ok(stored.into_iter().map(convert).collect()),
-        Err(StoredInvalidAnnotation(invalid)) => Err(invalid),
-    };
-    Some(tools::ToolFacts { annotations, wraps_output: facts.wraps_output, is_read_only: false })
 }

@@ -4,13 +4,16 @@
 //! A change to one needs a new [`FORMAT`] and a migration from the old keys. Types from the lower
 //! layers are stored only through [`format1`].
 
-pub mod eras;
 pub mod fetches;
 pub mod format1;
-pub mod peers;
+pub mod kept_state;
 pub mod process;
+pub mod profiles;
 pub mod quota;
+pub mod recent_lists;
 pub mod request_ids;
+pub mod seal;
+pub mod session_cookie;
 pub mod session_id;
 pub mod sessions;
 pub mod table;
@@ -48,22 +51,17 @@ pub struct Key(pub [u8; 16]);
 
 impl Key {
     pub fn of(parts: &[&[u8]]) -> Self {
-        let hash = blake3::hash(&Self::frame(parts));
-        Self(hash.as_bytes().first_chunk().copied().unwrap_or_default())
-    }
-
-    /// The parts as one text, which no other parts give.
-    pub fn frame(parts: &[&[u8]]) -> Vec<u8> {
+        // With its length ahead of each part, no other parts give the same text.
         let mut framed = Vec::with_capacity(parts.iter().map(|part| part.len() + 4).sum());
         for part in parts {
             framed.extend_from_slice(&(part.len() as u32).to_le_bytes());
             framed.extend_from_slice(part);
         }
-        framed
+        Self(blake3::hash(&framed).as_bytes().first_chunk().copied().unwrap_or_default())
     }
 
-    pub fn short(self) -> [u8; 8] {
-        self.0.first_chunk().copied().unwrap_or_default()
+    pub fn short<const BYTES: usize>(self) -> [u8; BYTES] {
+        self.0.first_chunk().copied().unwrap_or([0; BYTES])
     }
 }
 
@@ -73,15 +71,6 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
     postcard::from_bytes(bytes).ok()
-}
-
-/// Decodes a value and the extension that may follow it. Release 0.1.0 ignores an extension, and
-/// drops it when it writes the value again.
-pub fn decode_extended<T: DeserializeOwned, E: DeserializeOwned>(
-    bytes: &[u8],
-) -> Option<(T, Option<E>)> {
-    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
-    Some((value, decode(rest)))
 }
 
 /// Reads a value that is not in a table.

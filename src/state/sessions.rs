@@ -40,7 +40,7 @@ pub enum GetStream {
 pub struct Subscription {
     pub uri: String,
     /// The POST that carries the updates, if the GET does not.
-    pub carrier: Option<Address>,
+    pub update_stream: Option<Address>,
     /// The server has not acknowledged it yet.
     pub is_opening: bool,
 }
@@ -73,12 +73,13 @@ impl SessionRecord {
         if matches!(self.stream, GetStream::Open(address) if address.slot == slot) {
             self.stream = GetStream::Absent;
         }
-        self.subscriptions.retain(|each| each.carrier.is_none_or(|address| address.slot != slot));
+        self.subscriptions
+            .retain(|each| each.update_stream.is_none_or(|address| address.slot != slot));
         self.held_calls = 0;
     }
 
     pub fn uris_on_get(&self) -> Vec<String> {
-        let on_get = self.subscriptions.iter().filter(|each| each.carrier.is_none());
+        let on_get = self.subscriptions.iter().filter(|each| each.update_stream.is_none());
         on_get.map(|each| each.uri.clone()).collect()
     }
 }
@@ -99,6 +100,6 @@ impl Value for SessionRecord {
     fn is_pinned(&self) -> bool {
         matches!(self.stream, GetStream::Open(_))
             || self.held_calls > 0
-            || self.subscriptions.iter().any(|each| each.carrier.is_some())
+            || self.subscriptions.iter().any(|each| each.update_stream.is_some())
     }
 }

@@ -1,7 +1,11 @@
 //! A table of fixed capacity. Envoy never frees a key, so entries share a fixed set of buckets.
 //!
 //! Nothing is evicted until the table is full, however unevenly the buckets fill. Then a new entry
-//! evicts the least recently used one of a bucket, and a pinned entry only as a last resort.
+//! evicts one from a sample of buckets: the least recently used entry of the tenant that has most
+//! there, and a pinned entry only as a last resort.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,21 +18,27 @@ const WAYS: usize = 8;
 /// Only keys that were chosen to collide fill a bucket this far.
 const MAX_WAYS: usize = 256;
 
-/// How many buckets a new entry searches for one that is over the average, and then for any entry
-/// that is not pinned.
-const OVERFULL_SEARCH: usize = 8;
+/// The buckets of a sample, and how many are searched at most for an entry that is not pinned.
+const SAMPLE: usize = 8;
 const UNPINNED_SEARCH: usize = 128;
 
 /// An entry that does not change is marked as used at most this often, so that most uses write nothing.
 const TOUCH_INTERVAL: Millis = 1000;
 
 pub trait Value: Serialize + DeserializeOwned {
-    /// The table's name in keys and stats.
+    /// The table's name in keys. A cache gets a new one when its values change their form.
     const TABLE: &'static str;
+    /// Its name in the stats.
+    const LABEL: &'static str = Self::TABLE;
 
     /// Whether a running exchange depends on the entry.
     fn is_pinned(&self) -> bool {
         false
+    }
+
+    /// Whose an encoded entry is, in a table that one caller could otherwise fill.
+    fn tenant_of(_bytes: &[u8]) -> Option<Tenant> {
+        None
     }
 
     fn to_bytes(&self) -> Vec<u8> {
@@ -38,6 +48,22 @@ pub trait Value: Serialize + DeserializeOwned {
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
         decode(bytes)
     }
+}
+
+/// Digests of a caller's address and of its credentials. Inventing credentials gains a caller
+/// nothing against other addresses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Tenant {
+    pub address: [u8; 8],
+    pub credentials: [u8; 8],
+}
+
+/// An entry that could be evicted.
+struct Candidate {
+    key: Key,
+    pinned: bool,
+    used: Millis,
+    tenant: Tenant,
 }
 
 /// A bucket is a list of these, from the least to the most recently used.
@@ -146,11 +172,17 @@ impl Table<'_> {
 
     /// Edits, adds or removes one entry atomically. `change` may run more than once.
     pub fn update<T: Value>(self, key: Key, mut change: impl FnMut(&mut Option<T>)) -> Change {
-        self.rewrite(T::TABLE, key, &mut |old| {
+        let outcome = self.rewrite(T::TABLE, key, &mut |old| {
             let mut value = old.and_then(|row| T::from_bytes(row.value));
             change(&mut value);
             value.map(|value| Encoded { value: value.to_bytes(), pinned: value.is_pinned() })
-        })
+        });
+        if outcome == Change::Added && self.is_overfull(T::TABLE) {
+            // Another worker may take the same victim first.
+            let mut evictions = (0..SAMPLE).filter_map(|_| self.evict(T::TABLE, key, T::tenant_of));
+            return evictions.next().unwrap_or(outcome);
+        }
+        outcome
     }
 
     fn rewrite(
@@ -159,23 +191,19 @@ impl Table<'_> {
         key: Key,
         change: &mut dyn FnMut(Option<&Row<'_>>) -> Option<Encoded>,
     ) -> Change {
-        let index = self.index(key);
-        let (mut outcome, mut is_full) = (Change::None, false);
-        swap(self.store, &bucket_key(table, index), &mut |bucket| {
+        let mut outcome = Change::None;
+        swap(self.store, &bucket_key(table, self.index(key)), &mut |bucket| {
             let mut rows = rows(bucket);
             let old = rows.iter().position(|row| row.key == key).map(|at| rows.remove(at));
             let new = change(old.as_ref());
             outcome = match (&old, &new) {
                 (None, None) | (Some(_), Some(_)) => Change::None,
                 (Some(_), None) => Change::Removed,
-                (None, Some(_)) => {
-                    is_full = rows.len() >= MAX_WAYS || self.is_full(table);
-                    let victim = match rows.iter().position(|row| !row.pinned) {
-                        None if rows.len() >= MAX_WAYS => Some(0),
-                        unpinned => unpinned.filter(|_| is_full && rows.len() >= WAYS),
-                    };
-                    victim.map_or(Change::Added, |at| rows.remove(at).evicted())
+                (None, Some(_)) if rows.len() >= MAX_WAYS => {
+                    let oldest = rows.remove(rows.iter().position(|row| !row.pinned).unwrap_or(0));
+                    Change::Evicted(oldest.key, oldest.value.to_vec())
                 }
+                (None, Some(_)) => Change::Added,
             };
             let is_changed = match (&old, &new) {
                 (Some(old), Some(new)) => {
@@ -188,9 +216,6 @@ impl Table<'_> {
             }
             is_changed.then(|| encode(&rows))
         });
-        if outcome == Change::Added && is_full {
-            outcome = self.evict_near(table, index, key).unwrap_or(Change::Added);
-        }
         match outcome {
             Change::Added => count(self.store, table, 1),
             Change::Removed => count(self.store, table, -1),
@@ -199,41 +224,48 @@ impl Table<'_> {
         outcome
     }
 
-    fn is_full(self, table: &str) -> bool {
+    fn is_overfull(self, table: &str) -> bool {
         let population: Population = load(self.store, &population_name(table)).unwrap_or_default();
-        population.entries >= self.capacity
+        population.entries > self.capacity
     }
 
-    /// Makes room for an entry whose own bucket is small, or holds only pinned entries.
-    fn evict_near(self, table: &str, index: usize, newcomer: Key) -> Option<Change> {
-        let evict = |reach: usize, may_go: &dyn Fn(&Row<'_>, usize) -> bool| {
-            (0..reach.min(self.buckets())).find_map(|step| {
-                let mut evicted = None;
-                swap(
-                    self.store,
-                    &bucket_key(table, (index + step) % self.buckets()),
-                    &mut |bucket| {
-                        let mut rows = rows(bucket);
-                        let victim = rows
-                            .iter()
-                            .position(|row| row.key != newcomer && may_go(row, rows.len()));
-                        evicted = victim.map(|at| rows.remove(at).evicted());
-                        victim.map(|_| encode(&rows))
-                    },
-                );
-                evicted
-            })
-        };
-        evict(OVERFULL_SEARCH, &|row, entries| !row.pinned && entries > WAYS)
-            .or_else(|| evict(UNPINNED_SEARCH, &|row, _| !row.pinned))
-            .or_else(|| evict(UNPINNED_SEARCH, &|_, _| true))
+    fn evict(
+        self,
+        table: &str,
+        newcomer: Key,
+        tenant_of: fn(&[u8]) -> Option<Tenant>,
+    ) -> Option<Change> {
+        let mut sample: Vec<Candidate> = Vec::new();
+        for step in 0..UNPINNED_SEARCH.min(self.buckets()) {
+            if step >= SAMPLE && sample.iter().any(|candidate| !candidate.pinned) {
+                break;
+            }
+            let index = (self.index(newcomer) + step) % self.buckets();
+            let (bucket, _) = self.store.get(&bucket_key(table, index)).unwrap_or_default();
+            for Row { key, pinned, used, value } in rows(&bucket) {
+                let tenant = tenant_of(value).unwrap_or_default();
+                sample.extend((key != newcomer).then_some(Candidate { key, pinned, used, tenant }));
+            }
+        }
+        let (victim, mut value) = (first_to_go(&sample)?, None);
+        self.rewrite(table, victim.key, &mut |old| {
+            value = old.map(|row| row.value.to_vec());
+            None
+        });
+        Some(Change::Evicted(victim.key, value?))
     }
 }
 
-impl Row<'_> {
-    fn evicted(self) -> Change {
-        Change::Evicted(self.key, self.value.to_vec())
+fn first_to_go(sample: &[Candidate]) -> Option<&Candidate> {
+    let (mut by_address, mut by_tenant) = (BTreeMap::new(), BTreeMap::new());
+    for Candidate { tenant, .. } in sample {
+        *by_address.entry(tenant.address).or_insert(0) += 1;
+        *by_tenant.entry(*tenant).or_insert(0) += 1;
     }
+    sample.iter().min_by_key(|Candidate { pinned, used, tenant, .. }| {
+        let held = (by_address.get(&tenant.address).copied(), by_tenant.get(tenant).copied());
+        (*pinned, Reverse(held), *used)
+    })
 }
 
 /// Edits every entry of a table, whatever its capacity, and returns those that `keep` rejects.

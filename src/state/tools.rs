@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::format1::{decode_tool_facts, encode_tool_facts};
 use super::table::Value;
-use super::{Millis, decode_extended, encode};
+use super::{Millis, decode, encode};
 use crate::translate::tools::ToolFacts;
 
 pub const CAPACITY: usize = 1024;
@@ -20,13 +19,6 @@ pub struct Catalog {
     /// Pairs of a name and encoded facts, newest first. A lookup decodes only the one it wants.
     #[serde(with = "serde_bytes")]
     entries: Vec<u8>,
-    #[serde(skip)]
-    pub freshness: Freshness,
-}
-
-/// How far a catalog can be trusted. It is stored as an extension.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Freshness {
     /// The server's list may have changed. The entries serve until it can be fetched again.
     pub is_stale: bool,
     pub fetched_at: Millis,
@@ -44,8 +36,7 @@ fn name_hash(name: &str) -> [u8; 4] {
 
 impl Catalog {
     pub fn new(tools: &[(String, ToolFacts)], complete: bool, fetched_at: Millis) -> Self {
-        let freshness = Freshness { fetched_at, ..Freshness::default() };
-        let mut catalog = Self { complete, entries: Vec::new(), freshness };
+        let mut catalog = Self { complete, fetched_at, ..Self::default() };
         catalog.merge(tools);
         catalog
     }
@@ -53,25 +44,24 @@ impl Catalog {
     /// `None` if the list must be fetched to know.
     pub fn facts(&self, tool: &str) -> Option<ToolFacts> {
         match self.iter().find(|(name, _)| *name == tool.as_bytes()) {
-            Some((_, facts)) => decode_tool_facts(facts),
+            Some((_, facts)) => decode(facts),
             None => self.complete.then(ToolFacts::default),
         }
     }
 
     pub fn has_listed(&self, tool: &str) -> bool {
-        self.freshness.listed.as_chunks().0.contains(&name_hash(tool))
+        self.listed.as_chunks().0.contains(&name_hash(tool))
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.entries.len() + self.freshness.listed.len()
+        self.entries.len() + self.listed.len()
     }
 
     /// Takes in part of the list. Past the size limit, the oldest entries give way.
     pub fn merge(&mut self, tools: &[(String, ToolFacts)]) {
         let plain = ToolFacts::default();
         let fresh = tools.iter().filter(|(_, facts)| !self.complete || *facts != plain);
-        let fresh: Vec<_> =
-            fresh.map(|(name, facts)| (name.as_bytes(), encode_tool_facts(facts))).collect();
+        let fresh: Vec<_> = fresh.map(|(name, facts)| (name.as_bytes(), encode(facts))).collect();
         let mut replaced = HashSet::new();
         if !self.entries.is_empty() {
             replaced.extend(tools.iter().map(|(name, _)| name.as_bytes()));
@@ -88,7 +78,7 @@ impl Catalog {
             }
             entries.extend(entry);
         }
-        let listed = &mut self.freshness.listed;
+        let listed = &mut self.listed;
         listed.extend(tools.iter().flat_map(|(name, _)| name_hash(name)));
         listed.drain(..listed.len().saturating_sub(MAX_LISTED_BYTES));
         self.complete &= all_fit;
@@ -106,14 +96,6 @@ impl Catalog {
 }
 
 impl Value for Catalog {
-    const TABLE: &'static str = "tools";
-
-    fn to_bytes(&self) -> Vec<u8> {
-        encode(&(self, &self.freshness))
-    }
-
-    fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (catalog, freshness) = decode_extended::<Self, Freshness>(bytes)?;
-        Some(Self { freshness: freshness.unwrap_or_default(), ..catalog })
-    }
+    const TABLE: &'static str = "tool_catalogs";
+    const LABEL: &'static str = "tools";
 }

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::table::Value;
-use super::{Millis, Store, decode_extended, edit, encode, load};
+use super::table::{Tenant, Value};
+use super::{Millis, Store, decode, edit, encode, load};
 use crate::protocol::listen::Offers;
 
-/// A handshake that says more than this is repeated for each request instead of being kept.
+/// A longer description of the server is not kept, so that each `server/discover` asks for it again.
 pub const MAX_BYTES: usize = 32 * 1024;
 
 const NEXT_SWEEP: &str = "next_sweep";
@@ -20,14 +20,14 @@ pub enum UpstreamEntry {
     Open(Box<UpstreamRecord>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UpstreamRecord {
     /// `None` for a server without sessions.
     pub id: Option<String>,
     pub version: String,
     /// A JSON object, or empty.
     pub server_info: String,
-    /// The result of `server/discover`.
+    /// The result of `server/discover`. It is empty in a record that a cookie has rebuilt.
     pub discovered: String,
     #[serde(with = "super::format1::Offers")]
     pub offers: Offers,
@@ -37,13 +37,25 @@ pub struct UpstreamRecord {
     pub has_listener: bool,
     pub requests_in_flight: usize,
     pub last_used: Millis,
-    /// It is stored as an extension, so a session that release 0.1.0 has written has none.
+    /// These two follow the entry, in this order. A record that ends before them has their defaults.
     #[serde(skip)]
-    pub location: Option<Location>,
+    pub location: Location,
+    #[serde(skip)]
+    pub ownership: Ownership,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ownership {
+    /// A digest of the credentials that opened it.
+    pub credentials: [u8; 8],
+    /// A client's cookie holds the session, so that it outlives this record.
+    pub is_held_by_client: bool,
+    /// A digest of the id of the lost session whose place it has taken.
+    pub replaces: Option<[u8; 8]>,
 }
 
 /// Where a session lives. It lets any VM send the session's DELETE.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
     /// The name of the server's settings.
     pub server: String,
@@ -56,7 +68,7 @@ pub struct Location {
     pub opened_from: [u8; 8],
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CalloutTarget {
     pub cluster: String,
     pub authority: String,
@@ -87,17 +99,26 @@ impl Value for UpstreamEntry {
         !matches!(self, Self::Open(record) if record.requests_in_flight == 0)
     }
 
+    fn tenant_of(bytes: &[u8]) -> Option<Tenant> {
+        let Self::Open(record) = Self::from_bytes(bytes)? else { return None };
+        let (address, credentials) = (record.location.opened_from, record.ownership.credentials);
+        Some(Tenant { address, credentials })
+    }
+
     fn to_bytes(&self) -> Vec<u8> {
         match self {
-            Self::Open(record) if record.location.is_some() => encode(&(self, &record.location)),
-            _ => encode(self),
+            Self::Open(record) => encode(&(self, Some(&record.location), record.ownership)),
+            Self::Opening { .. } => encode(self),
         }
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (mut entry, location) = decode_extended(bytes)?;
-        if let Self::Open(record) = &mut entry {
-            record.location = location.flatten();
+        let (mut entry, rest) = postcard::take_from_bytes(bytes).ok()?;
+        if let Self::Open(record) = &mut entry
+            && let Ok((Some(location), rest)) = postcard::take_from_bytes(rest)
+        {
+            record.location = location;
+            record.ownership = decode(rest).unwrap_or_default();
         }
         Some(entry)
     }

@@ -1,6 +1,8 @@
 //! Tool definitions and tool results. Legacy revisions allow only objects as structured output,
 //! so any other is wrapped as `{"result": ...}`, in the schema and in the content alike.
 
+use serde::{Deserialize, Serialize};
+
 use super::content;
 use crate::protocol::annotations::{self, Annotation, Annotations};
 use crate::protocol::json::{self, Json, Member, Splice};
@@ -10,7 +12,7 @@ use crate::protocol::schema;
 const WRAPPED_ROOT: &str = "#/properties/result";
 
 /// What a call needs to know from a tool's definition.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolFacts {
     pub annotations: Annotations,
     pub wraps_output: bool,
@@ -125,11 +127,12 @@ pub fn facts(result: Json<'_>) -> Listed {
 }
 
 /// Converts each tool of a list, and leaves out those whose annotations are invalid. It returns
-/// what [`facts`] would, which saves reading a long list twice.
+/// what a call to a modern server needs of [`facts`], which saves reading a long list twice.
 pub fn convert_list<'a>(splice: &mut Splice<'a>, tools: Json<'a>) -> Listed {
     let mut listing = Listing::new(tools);
     splice.retain_items(tools, |splice, tool| {
-        let definition = Definition::of(tool);
+        // Only a legacy server's sessions depend on the hint, and it would enlarge what each call reads.
+        let definition = Definition { is_read_only: false, ..Definition::of(tool) };
         let wraps_output = definition.wraps_output();
         if !listing.add(definition, wraps_output) {
             return false;

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use crate::checks::simulator::parked::{Kind, Parked};
-use crate::checks::simulator::{ends_cleanly_in_any_order, held_call, log, transcript};
+use crate::checks::simulator::{ends_cleanly_in_any_order, held_call, log, once, transcript};
 use crate::generate::{choices, for_all};
 
 #[test]
@@ -47,6 +47,24 @@ fn any_order_of_events_ends_cleanly() {
     ] {
         assert!(reached.iter().any(|name| name.ends_with(wanted)), "{wanted} in {reached:#?}");
     }
+}
+
+#[test]
+fn no_call_runs_twice_and_no_success_comes_from_the_wrong_session() {
+    let seen = RefCell::new(BTreeSet::new());
+    for_all(120, choices(900), |choices| {
+        seen.borrow_mut().extend(once::holds_for_each_call(&choices));
+    });
+    let all = [
+        "failure",
+        "first success",
+        "loss",
+        "redirect",
+        "refusal",
+        "success with earlier state",
+        "success without a session",
+    ];
+    assert_eq!(seen.into_inner(), all.into());
 }
 
 #[test]

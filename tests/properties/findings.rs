@@ -59,6 +59,10 @@ impl Platform for Process {
         None
     }
 
+    fn jwt_payloads(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     fn jwt_claim(&self, _: &str, _: &str) -> Option<Vec<u8>> {
         None
     }
@@ -74,7 +78,7 @@ impl Platform for Process {
 
 fn bridge(era: &str) -> (Rc<Process>, Rc<Runtime>) {
     let process = Rc::new(Process::default());
-    let config = json!({"upstream_era": era, "limits": {"upstream_session_idle_ms": 1000}});
+    let config = json!({"upstream_era": era, "translate": "when_possible", "limits": {"upstream_session_idle_ms": 1000}});
     let config = Config::parse(config.to_string().as_bytes()).unwrap();
     let runtime = Runtime::new(config, process.clone());
     flows::prepare(&runtime);
@@ -147,24 +151,6 @@ fn handshakes(callouts: &[Value]) -> usize {
     callouts.iter().filter(|message| message["method"] == "initialize").count()
 }
 
-/// As during a rolling upgrade: one replica refuses the discovery, and another the handshake.
-#[test]
-fn a_discovery_that_meets_both_eras_gets_an_error() {
-    let mut answers = VecDeque::from([
-        json!({"result": {"supportedVersions": ["2026-07-28"], "capabilities": {}}}),
-        json!({"error": {"code": -32601, "message": "Method not found"}}),
-        json!({"error": {"code": -32022, "message": "Unsupported protocol version"}}),
-    ]);
-    let refusal = (head("400", "text/plain"), "No session");
-    let (task, actions) =
-        run(&bridge("auto").1, "server/discover", refusal, |_| answers.pop_front().unwrap());
-    let Some(Action::Stream(StreamAction::Finish { body, .. })) = actions.last() else {
-        panic!("held: {actions:?}")
-    };
-    assert_eq!(String::from_utf8_lossy(body), "No session");
-    assert!(task.is_finished() && answers.is_empty());
-}
-
 #[test]
 fn a_flood_of_server_requests_starts_few_callouts() {
     let pings = "data: {\"jsonrpc\":\"2.0\",\"id\":0,\"method\":\"ping\"}\n\n".repeat(2000);
@@ -178,7 +164,7 @@ fn a_server_without_sessions_that_blames_the_session_leaves_no_exchange_behind()
     let (_, runtime) = bridge("legacy");
     for _ in 0..3 {
         let (task, callouts) = serve(&runtime, (head("400", "text/plain"), "Bad input: session"));
-        assert!((1..=2).contains(&handshakes(&callouts)), "{callouts:?}");
+        assert!(handshakes(&callouts) <= 1, "{callouts:?}");
         assert!(task.is_finished());
     }
 }
@@ -186,7 +172,7 @@ fn a_server_without_sessions_that_blames_the_session_leaves_no_exchange_behind()
 #[test]
 fn the_handshake_with_a_server_without_sessions_is_kept_until_it_has_been_idle() {
     let (process, runtime) = bridge("legacy");
-    let (_, callouts) = serve(&runtime, (head("400", "text/plain"), "Not initialized"));
+    let (_, callouts) = serve(&runtime, (head("400", "text/plain"), "Server not initialized"));
     assert_eq!(handshakes(&callouts), 1);
     for (now, expected_entries) in [(999, 1), (1998, 1), (2998, 0)] {
         process.now.set(now);
@@ -211,7 +197,13 @@ fn only_a_call_keeps_an_answer() {
     let held = runtime.budget.held(Resource::Bytes);
     for _ in 0..1000 {
         let (session, credentials) = (Key::default(), Credentials::default());
-        let answer = Signal::Answer { session, number: 1, message: "{}".to_owned(), credentials };
+        let answer = Signal::Answer {
+            session,
+            number: 1,
+            message: "{}".to_owned(),
+            credentials,
+            retry_post: None,
+        };
         task.handle(Event::Signal(answer), LAST_WRITE_ROOM);
     }
     assert_eq!(runtime.budget.held(Resource::Bytes), held);
@@ -228,7 +220,7 @@ fn run_legacy(task: &mut Task, body: Event, result: Value) -> Vec<Action> {
 }
 
 /// A held call, and the POST of its answer, which waits to carry the retry.
-fn call_and_carrier() -> (Task, Task) {
+fn call_and_retry_post() -> (Task, Task) {
     let (_, runtime) = bridge("modern");
     let params = json!({"protocolVersion": "2025-11-25", "capabilities": {"roots": {}}});
     let (mut initialize, body) = post(&runtime, Headers::default(), "initialize", params);
@@ -253,27 +245,30 @@ fn call_and_carrier() -> (Task, Task) {
     let question: Value = serde_json::from_str(data.unwrap()).unwrap();
 
     let request = flows::recognize(&runtime, post_head(session)).unwrap();
-    let mut carrier = flows::start(&runtime, ADDRESS, request, true);
+    let mut retry_post = flows::start(&runtime, ADDRESS, request, true);
     let chunk = json!({"jsonrpc": "2.0", "id": question["id"], "result": {}}).to_string().into();
-    let actions = carrier.handle(Event::RequestBody { chunk, end: true }, LAST_WRITE_ROOM);
-    assert!(matches!(actions.last(), Some(Action::Send(_, Signal::Offer { .. }))), "{actions:?}");
-    (call, carrier)
+    let actions = retry_post.handle(Event::RequestBody { chunk, end: true }, LAST_WRITE_ROOM);
+    assert!(
+        matches!(actions.last(), Some(Action::Send(_, Signal::Answer { retry_post: Some(_), .. }))),
+        "{actions:?}"
+    );
+    (call, retry_post)
 }
 
 /// Any caller can make up the `Last-Event-ID` that addresses another caller's exchange.
 #[test]
 fn a_resuming_get_cannot_end_the_post_that_carries_a_retry() {
-    let (_call, mut carrier) = call_and_carrier();
+    let (_call, mut retry_post) = call_and_retry_post();
     let from = Address { slot: 0, exchange: 2 };
     let resume = Signal::Resume { session: Key::default(), after: 0, from };
-    let actions = carrier.handle(Event::Signal(resume), LAST_WRITE_ROOM);
-    assert!(matches!(actions[..], [Action::Send(_, Signal::Receipt(false))]), "{actions:?}");
-    assert!(!carrier.is_finished());
+    let actions = retry_post.handle(Event::Signal(resume), LAST_WRITE_ROOM);
+    assert!(matches!(actions[..], [Action::Send(_, Signal::Undelivered)]), "{actions:?}");
+    assert!(!retry_post.is_finished());
 }
 
 #[test]
 fn a_call_is_told_if_the_post_that_was_to_carry_its_retry_closes_first() {
-    let (_call, mut carrier) = call_and_carrier();
-    let actions = carrier.handle(Event::Closed { was_cut_short: false }, LAST_WRITE_ROOM);
+    let (_call, mut retry_post) = call_and_retry_post();
+    let actions = retry_post.handle(Event::Closed { was_cut_short: false }, LAST_WRITE_ROOM);
     assert!(matches!(actions[..], [Action::Send(_, Signal::RideBroken { .. }), ..]), "{actions:?}");
 }

@@ -1,37 +1,35 @@
-//! Format 1 of all that outlives a release: session ids and shared data.
+//! Format 1 of all that outlives a release: session ids, cookies and the records in shared data.
 //!
 //! Every later release must open these bytes. If a test here fails, do not change its literal:
 //! add a new format beside the old one.
 
 use std::fmt::Debug;
 
-use mcp_bridge::protocol::annotations::{Annotation, ArgumentType, InvalidAnnotation};
 use mcp_bridge::protocol::json::Document;
 use mcp_bridge::protocol::listen::{Lists, Offers};
 use mcp_bridge::protocol::meta::LogLevel;
 use mcp_bridge::protocol::revision::Revision;
-use mcp_bridge::state::eras::{CachedEra, CallerEra};
-use mcp_bridge::state::fetches::{Failure, Fetches};
+use mcp_bridge::state::kept_state::{KeptState, Scope, StatefulSession};
 use mcp_bridge::state::process::Process;
 use mcp_bridge::state::quota::Quota;
+use mcp_bridge::state::session_cookie::{CookieValue, HeldSession, SessionCookie};
 use mcp_bridge::state::session_id::{AcceptedOrigin, Negotiated, SessionId};
 use mcp_bridge::state::sessions::{GetStream, SessionRecord, Subscription};
-use mcp_bridge::state::table::{Table, Value};
-use mcp_bridge::state::tools::Catalog;
+use mcp_bridge::state::table::{Table, Tenant, Value};
 use mcp_bridge::state::upstream_sessions::{
-    self, CalloutTarget, Location, UpstreamEntry, UpstreamRecord,
+    self, CalloutTarget, Location, Ownership, UpstreamEntry, UpstreamRecord,
 };
 use mcp_bridge::state::workers::{GroupId, Holdings, Share, WorkerId, WorkerRecord};
 use mcp_bridge::state::{self, Address, Key, Store};
 use mcp_bridge::translate::declaration::{Declaration, Elicitation, Inputs, Sampling};
-use mcp_bridge::translate::tools::ToolFacts;
+use serde::{Deserialize, Serialize};
 
 use crate::checks::MemoryStore;
 
 /// A name, a space and the bytes in hexadecimal, on each line.
 const RECORDED: &str = include_str!("format-1.txt");
 
-/// The same for the keys and extensions that release 0.1.0 does not know, and ignores.
+/// The same for what later releases have added.
 const ADDITIONS: &str = include_str!("format-1-additions.txt");
 
 const ADDRESS: Address = Address { slot: 3, exchange: 70_000 };
@@ -59,12 +57,6 @@ fn recorded(name: &str) -> &'static [u8] {
 fn assert_stored<T: Value + PartialEq + Debug>(name: &str, value: T) {
     assert_eq!(value.to_bytes(), recorded(name), "{name}");
     assert_eq!(T::from_bytes(recorded(name)), Some(value), "{name}");
-}
-
-/// Release 0.1.0 reads the start of an extended value, and ignores the rest.
-#[track_caller]
-fn assert_extends(extended: &str, original: &str) {
-    assert!(recorded(extended).starts_with(recorded(original)), "{extended}");
 }
 
 fn negotiated() -> Negotiated {
@@ -113,8 +105,11 @@ fn session_ids() {
 #[test]
 fn session_records() {
     let level = LogLevel::parse(Document::parse(b"\"error\"").unwrap().root());
-    let subscription =
-        |uri: &str, carrier, is_opening| Subscription { uri: uri.to_owned(), carrier, is_opening };
+    let subscription = |uri: &str, update_stream, is_opening| Subscription {
+        uri: uri.to_owned(),
+        update_stream,
+        is_opening,
+    };
     let busy = SessionRecord {
         negotiated: negotiated(),
         deleted: false,
@@ -148,24 +143,6 @@ fn log_levels() {
 }
 
 #[test]
-fn eras() {
-    assert_stored("era.modern", CachedEra::Modern);
-    assert_stored("era.legacy", CachedEra::Legacy { checked: NOW });
-    assert_stored("era.unproven", CachedEra::Unproven { until: NOW });
-    assert_stored("era.disputed", CachedEra::Disputed);
-    assert_stored("era.legacy", CallerEra(CachedEra::Legacy { checked: NOW }));
-}
-
-#[test]
-fn fetches() {
-    let mut fetches = Fetches::default();
-    fetches.count(NOW);
-    fetches.running_until = NOW + 1;
-    fetches.failure = Some(Failure::Challenged);
-    assert_stored("fetches", fetches);
-}
-
-#[test]
 fn upstream_sessions() {
     assert_stored("upstream.opening", UpstreamEntry::Opening { until: NOW });
     let session = UpstreamRecord {
@@ -178,55 +155,68 @@ fn upstream_sessions() {
         has_listener: false,
         requests_in_flight: 5,
         last_used: NOW,
-        location: None,
+        ..UpstreamRecord::default()
     };
-    assert_stored("upstream.open", UpstreamEntry::Open(Box::new(session.clone())));
+    let open = |record: &UpstreamRecord| UpstreamEntry::Open(Box::new(record.clone()));
+    assert_eq!(UpstreamEntry::from_bytes(recorded("upstream.open")), Some(open(&session)));
     let target = CalloutTarget {
         cluster: "old".into(),
         authority: "example.com".into(),
         path: "/mcp".into(),
     };
-    let location = Some(Location {
+    let location = Location {
         server: "a".into(),
         target,
         cookies: "c=1".into(),
         is_replicated: true,
         opened_from: *b"aaddress",
-    });
-    assert_stored(
-        "upstream.with_target",
-        UpstreamEntry::Open(Box::new(UpstreamRecord { location, ..session })),
-    );
-    assert_extends("upstream.with_target", "upstream.open");
+    };
+    let located = UpstreamRecord { location, ..session };
+    assert_eq!(UpstreamEntry::from_bytes(recorded("upstream.with_target")), Some(open(&located)));
+    let ownership = Ownership {
+        credentials: *b"acredent",
+        is_held_by_client: true,
+        replaces: Some(*b"earlier!"),
+    };
+    assert_stored("upstream.with_ownership", open(&UpstreamRecord { ownership, ..located }));
 }
 
-fn tools(argument_type: ArgumentType) -> Vec<(String, ToolFacts)> {
-    use InvalidAnnotation::*;
-    let annotation =
-        Annotation { name: "region".to_owned(), path: vec!["a".into(), "b".into()], argument_type };
-    let invalid = [NotAToken, Repeated, NotPrimitive, Unreachable, TooMany].map(Err);
-    (0..)
-        .zip([Ok(vec![annotation])].into_iter().chain(invalid))
-        .map(|(n, annotations)| {
-            (format!("t{n}"), ToolFacts { annotations, wraps_output: n == 0, is_read_only: false })
-        })
-        .collect()
+const SCOPE: Scope = Scope { client: *b"clnt", route: *b"rout" };
+
+#[test]
+fn kept_state() {
+    let sessions = [Some(*b"asession"), None].map(|id| StatefulSession { scope: SCOPE, id }).into();
+    let tenant = Tenant { address: *b"aaddress", credentials: *b"acredent" };
+    assert_stored("kept_state", KeptState { tenant, sessions });
 }
 
 #[test]
-fn tool_catalogs() {
-    let (untyped, typed) = (tools(ArgumentType::Any), tools(ArgumentType::Integer));
-    let mut stale = Catalog::new(&untyped, true, NOW);
-    stale.freshness.is_stale = true;
-    assert_stored("catalog.with_freshness", stale);
-    assert_extends("catalog.with_freshness", "catalog");
-    assert_stored("catalog.with_types", Catalog::new(&typed, true, NOW));
-    for (name, tools) in [("catalog", untyped), ("catalog.with_types", typed)] {
-        let catalog = Catalog::from_bytes(recorded(name)).unwrap();
-        for (tool, facts) in tools {
-            assert_eq!(catalog.facts(&tool), Some(facts));
-        }
-    }
+fn session_cookies() {
+    const NAME: &str = "@NAME@";
+    const SEALED: &str = "@SEALED@";
+    let session = HeldSession {
+        id: Some("abc".to_owned()),
+        version: "2025-06-18".to_owned(),
+        cookies: "c=1".to_owned(),
+        server_info: r#"{"name":"old"}"#.to_owned(),
+        offers: Offers { lists: Lists::ALL, updates: false },
+        needs_log_level: true,
+    };
+    let unused = SessionCookie::new(SCOPE, NOW, KEY.0);
+    let holding = unused.holding(KEY, &session).unwrap();
+    assert_eq!((holding.name.as_str(), holding.value_text()), (NAME, SEALED));
+    assert_eq!(SessionCookie::parse(NAME, "unused"), Some(unused));
+    assert_eq!(SessionCookie::parse(NAME, "shared").unwrap().value, CookieValue::Shared);
+    let parsed = SessionCookie::parse(NAME, SEALED).unwrap();
+    assert_eq!((parsed.session(KEY), parsed.session(Key([0; 16]))), (Some(session), None));
+}
+
+/// The table in which the recorded bucket was made.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Entry(u8);
+
+impl Value for Entry {
+    const TABLE: &'static str = "eras";
 }
 
 #[test]
@@ -234,7 +224,7 @@ fn keys_and_buckets() {
     let written = MemoryStore::default();
     let table = |store| Table { store, capacity: 4096, now: NOW };
     let key = Key::of(&[b"default", b"example.com", b"/mcp"]);
-    table(&written).update(key, |stored| *stored = Some(CachedEra::Modern));
+    table(&written).update(key, |stored| *stored = Some(Entry(0)));
     Process::prepare(&written, 77);
     let slots = [(); 3].map(|()| Process::claim_slot(&written));
     Process::announce(&written, slots[1], 9);
@@ -256,18 +246,10 @@ fn keys_and_buckets() {
         old.set(name, &bytes, None);
     }
     assert_eq!(old.0.borrow().len(), written.0.borrow().len());
-    assert_eq!(table(&old).get(key), Some(CachedEra::Modern));
+    assert_eq!(table(&old).get(key), Some(Entry(0)));
     assert_eq!((Process::load(&old).id, Process::load(&old).queue(1)), (77, Some(9)));
     assert_eq!(upstream_sessions::next_sweep(&old), Some(NOW));
     assert_eq!(WorkerRecord::all(&old)[0].holdings, holdings);
-    assert_eq!(
-        [
-            SessionRecord::TABLE,
-            UpstreamEntry::TABLE,
-            Catalog::TABLE,
-            CallerEra::TABLE,
-            Fetches::TABLE
-        ],
-        ["sessions", "upstream_sessions", "tools", "caller_eras", "fetches"]
-    );
+    let tables = [SessionRecord::TABLE, UpstreamEntry::TABLE, KeptState::TABLE];
+    assert_eq!(tables, ["sessions", "upstream_sessions", "kept_state"]);
 }

@@ -1,9 +1,9 @@
 //! The requests by which a client takes part in a held call: its answers, and its resuming GETs.
 
-use super::held_call_ref::HeldCallRef;
-use super::session::Session;
-use crate::flows::parts::{Exchange, Phase, Watch};
-use crate::flows::policy::Approved;
+use crate::client::held_call_ref::HeldCallRef;
+use crate::client::session::Session;
+use crate::client::{Exchange, Phase, Watch};
+use crate::policy::Approved;
 use crate::protocol::error::RpcError;
 use crate::protocol::http::Headers;
 use crate::protocol::json::Json;
@@ -12,54 +12,38 @@ use crate::runtime::event::Signal;
 use crate::runtime::inbox::Source;
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
-use crate::state::{Address, Key, Millis};
+use crate::server::ServerResponse;
+use crate::state::{Address, Millis};
 
-/// A carrier waits this much longer than its call, so it times out only if the call has vanished.
+/// A POST that carries a trip waits this much longer than its call, so it times out only if the call has vanished.
 const TRIP_MARGIN: Millis = 1000;
 
-/// Sends an answer to its call. One that is late, repeated or unknown is dropped there or here.
-pub fn deliver(session: &Session<'_>, response: &Response<'_>) -> Result<(), Stop> {
-    if let Some((key, reference)) = addressee(session, response)? {
-        let (message, credentials) =
-            (response.json.raw().to_owned(), session.exchange.request.credentials());
-        let answer =
-            Signal::Answer { session: key, number: reference.number, message, credentials };
-        session.exchange.task.send(reference.call, answer);
-    }
-    Ok(())
-}
-
-/// The same for an answer that has a POST to itself, which it offers to the call for its next trip
-/// to the server. Returns the call's address, if that will say whether it takes the offer.
-pub fn offer(session: &Session<'_>, response: &Response<'_>) -> Result<Option<Address>, Stop> {
-    let (exchange, task) = (session.exchange, &session.exchange.task);
-    exchange.responder.require_allowed_origin()?;
-    let Some((key, reference)) =
-        addressee(session, response)?.filter(|(_, reference)| reference.takes_offers)
-    else {
-        return deliver(session, response).map(|()| None);
-    };
-    let (message, credentials) = (response.json.raw().to_owned(), exchange.request.credentials());
-    task.accept_signals();
-    task.send(
-        reference.call,
-        Signal::Offer {
-            session: key,
-            number: reference.number,
-            message,
-            credentials,
-            from: task.address,
-        },
-    );
-    Ok(Some(reference.call))
-}
-
-fn addressee(
+/// Sends an answer to its call. One that is late, repeated or unknown is dropped there or here. An
+/// answer that has a POST to itself offers that for the call's next trip to the server, and then
+/// the result is the call's address.
+pub fn deliver(
     session: &Session<'_>,
     response: &Response<'_>,
-) -> Result<Option<(Key, HeldCallRef)>, Stop> {
+    offers_post: bool,
+) -> Result<Option<Address>, Stop> {
+    let (exchange, task) = (session.exchange, &session.exchange.task);
+    exchange.responder.require_allowed_origin()?;
     let id = response.id.and_then(Json::as_str).unwrap_or_default();
-    Ok(session.key.zip(HeldCallRef::parse(session.exchange, &id)?))
+    let Some((key, reference)) = session.key.zip(HeldCallRef::parse(exchange, &id)?) else {
+        return Ok(None);
+    };
+    if offers_post {
+        task.accept_signals();
+    }
+    let answer = Signal::Answer {
+        session: key,
+        number: reference.number,
+        message: response.json.raw().to_owned(),
+        credentials: exchange.request.credentials(),
+        retry_post: offers_post.then_some(task.address),
+    };
+    task.send(reference.call, answer);
+    Ok(offers_post.then_some(reference.call))
 }
 
 /// Takes the call's request to the server on this POST's route, and passes the response back to the
@@ -83,7 +67,10 @@ async fn forward_trip(exchange: &Exchange, call: Address) -> Result<(), Stop> {
     let (task, limits) = (&exchange.task, exchange.limits());
     let signal = task.next_signal(task.now() + limits.callout_timeout_ms).await?;
     let Some(Signal::Ride { headers, body, relays_challenge }) = signal else { return Ok(()) };
-    exchange.forward(Approved::of_held_call(&exchange.request, &headers, body), Watch::Response);
+    exchange.forward(
+        Approved::of_held_call(&exchange.request.headers, &headers, body),
+        Watch::Response,
+    );
     drop(headers);
     let deadline = task.now() + limits.input_timeout_ms + TRIP_MARGIN;
     let mut until_released =
@@ -97,7 +84,7 @@ async fn pipe_response(
     call: Address,
     relays_challenge: bool,
 ) -> Result<(), Stop> {
-    let (task, response) = (&exchange.task, exchange.response(None).await?);
+    let (task, response) = (&exchange.task, ServerResponse::on_route(exchange, None).await?);
     let is_challenge = relays_challenge && response.is_challenge();
     let mut end = is_challenge || task.has_response_ended();
     task.send(
@@ -137,11 +124,11 @@ pub async fn resume(session: &Session<'_>, reference: HeldCallRef) -> Ending {
     loop {
         match task.next_signal(deadline).await? {
             Some(Signal::Push { events, .. }) => {
-                task.send(reference.call, Signal::Receipt(true));
+                task.send(reference.call, Signal::Delivered);
                 exchange.responder.end_with_events(events);
                 return Ok(Outcome::Bridged);
             }
-            Some(Signal::Receipt(false)) | None => {
+            Some(Signal::Undelivered) | None => {
                 let error = RpcError::invalid_request("The call of this stream has ended");
                 return Err(Stop::refused(410, "unknown_call", error));
             }

@@ -2,63 +2,66 @@
 
 use super::held_call;
 use super::sent_call::{CallOutcome, SentCall};
-use super::session::Session;
-use crate::flows::parts::{Exchange, Upstream, Watch, cors};
-use crate::flows::policy::Passage;
-use crate::flows::{era, tool_cache};
+use crate::client::session::Session;
+use crate::client::{Exchange, cors};
+use crate::flows::attempt::{Attempt, Pending};
+use crate::policy::{Approved, Passage};
 use crate::protocol::jsonrpc::Request;
-use crate::protocol::method::Method;
 use crate::runtime::body::Body;
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
+use crate::server::classify::{Sent, Status};
+use crate::server::tools::{self, Lister};
+use crate::server::{self, Purpose, Reviewed, ServerResponse};
 
-/// Checks the request against policy, translates it and forwards it.
-pub async fn send<'a>(
+/// Checks the request against policy, and translates it.
+pub async fn prepare<'a>(
     session: &'a Session<'a>,
     request: &Request<'_>,
-) -> Result<SentCall<'a>, Stop> {
+) -> Result<(SentCall<'a>, Approved), Stop> {
     let (exchange, envelope) = (session.exchange, session.envelope());
     if let Some(id) = request.id {
         session.accept_cancellation(id.raw());
     }
-    let page_request = |upstream: &Upstream, id: &str, params| {
-        upstream.own_request(
-            &envelope.headers(Some(Method::ListTools)),
-            envelope.request(id, Method::ListTools, params),
-        )
-    };
-    let checked =
-        tool_cache::check(exchange, Passage::LegacyToModern, request, &page_request).await?;
+    let lister = Lister::Modern(&envelope);
+    let call =
+        tools::check_or_refuse(exchange, Passage::LEGACY_TO_MODERN, request, &lister).await?;
     let body = envelope.wrap(request)?;
-    let sent = SentCall::new(session, request, checked, envelope)?;
-    exchange.forward(sent.approve(body), Watch::Response);
-    Ok(sent)
+    let sent = SentCall::new(session, request, call, envelope)?;
+    let approved = sent.approve(body);
+    Ok((sent, approved))
 }
 
-/// Waits for the server's response, and gives it to the client. `body` is the client's request.
-pub async fn finish(sent: SentCall<'_>, body: Body) -> Ending {
-    let (exchange, responder) = (sent.session.exchange, &sent.session.exchange.responder);
+pub async fn send(
+    sent: SentCall<'_>,
+    approved: Approved,
+    pending: &mut Pending,
+) -> Result<Attempt, Stop> {
+    let exchange = sent.session.exchange;
+    let response = server::send(exchange, approved, Purpose::Call, pending.earlier.take()).await?;
+    if sent.id.is_none() {
+        return finish_notification(exchange, response).await.map(Attempt::Served);
+    }
+    match server::review(exchange, response, Sent::Modern).await? {
+        Reviewed::NotRun(proof) => Ok(pending.refused(proof)),
+        Reviewed::Response(response) => {
+            finish(sent, response, pending.take_body(exchange)?).await.map(Attempt::Served)
+        }
+    }
+}
+
+/// Gives the client the server's response. `body` is the client's request.
+async fn finish(sent: SentCall<'_>, mut response: ServerResponse, body: Body) -> Ending {
+    let responder = &sent.session.exchange.responder;
     // Only a retry needs it again.
     let body = sent.may_need_input().then_some(body);
-    let Some(id) = &sent.id else { return finish_notification(exchange).await };
-    let mut response = exchange.response(None).await?;
     if !response.may_be_json_rpc() {
-        return responder.release(Outcome::Failed);
+        return response.pass_on(responder, Outcome::Failed).await;
     }
-    if response.is_event_stream() && responder.can_stream() {
-        responder.begin_stream();
-    }
-    let outcome = sent.read_outcome(&mut response, id).await?;
-    let may_be_legacy =
-        matches!(outcome, None | Some(CallOutcome::Complete { may_be_legacy: true, .. }));
-    if response.status == 400
-        && may_be_legacy
-        && era::was_rolled_back(exchange, &exchange.upstream()).await?
-    {
-        return Err(Stop::unknown_session());
-    }
+    response.begin_client_stream(responder);
+    let outcome = sent.read_outcome(&mut response, sent.id.as_deref().unwrap_or_default()).await?;
     match (outcome, body) {
-        (Some(CallOutcome::Complete { message, succeeded, .. }), _) => {
+        (Some(CallOutcome::Complete { message, succeeded }), _) => {
             responder.respond(200, message);
             Ok(Outcome::of(succeeded))
         }
@@ -77,12 +80,11 @@ pub async fn finish(sent: SentCall<'_>, body: Body) -> Ending {
     }
 }
 
-async fn finish_notification(exchange: &Exchange) -> Ending {
-    let response = exchange.response(None).await?;
-    // A legacy server ignores a notification that it does not know, and a 400 or 404 would end
-    // the client's session.
-    if !response.is_success() && !matches!(response.status, 400 | 404) {
-        return exchange.responder.release(Outcome::Failed);
+async fn finish_notification(exchange: &Exchange, response: ServerResponse) -> Ending {
+    // A legacy server ignores a notification that it does not know, and a refusal would end the
+    // client's session.
+    if !matches!(response.kind(), Status::Success | Status::Unsupported) {
+        return response.pass_on(&exchange.responder, Outcome::Failed).await;
     }
     exchange.responder.send_local(202, cors::browser_headers(&response.head), Vec::new());
     Ok(Outcome::of(response.is_success()))

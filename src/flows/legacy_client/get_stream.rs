@@ -1,21 +1,22 @@
 //! The session's GET, in Streamable HTTP and in the HTTP+SSE transport of 2024-11-05.
 
 use super::answer;
-use super::held_call_ref::HeldCallRef;
 use super::listen::{self, Listen};
-use super::session::{STREAM_GRACE, Session};
-use crate::flows::client_request::STREAM_PARAMETER;
-use crate::flows::notification_relay::{NotificationRelay, RelayEvent};
-use crate::flows::parts::{Exchange, Phase, cors};
-use crate::flows::policy::Passage;
-use crate::flows::quirks;
+use crate::client::channel::{REOPEN_AT_ONCE_MS, REOPEN_MS};
+use crate::client::held_call_ref::HeldCallRef;
+use crate::client::quirks;
+use crate::client::request::STREAM_PARAMETER;
+use crate::client::session::{STREAM_GRACE, Session};
+use crate::client::{Exchange, Phase, cors};
+use crate::policy::Passage;
 use crate::protocol::http;
 use crate::protocol::listen::{Filter, Lists, Offers};
-use crate::protocol::revision::{Feature, Revision};
+use crate::protocol::revision::Revision;
 use crate::protocol::sse;
 use crate::runtime::event::{Resource, Signal};
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
+use crate::server::notification_relay::{NotificationRelay, RelayEvent};
 use crate::state::Millis;
 use crate::state::session_id::Negotiated;
 use crate::state::sessions::{GetStream, SessionRecord, Subscription};
@@ -23,13 +24,10 @@ use crate::state::sessions::{GetStream, SessionRecord, Subscription};
 /// A server may end a listen stream whose filter is empty, so an empty one asks for this.
 const PLACEHOLDER_URI: &str = "mcp-bridge://keep-open";
 
-const REOPEN_AT_ONCE_MS: u32 = 10;
-pub const REOPEN_MS: u32 = 1000;
-
 pub async fn get(exchange: &Exchange) -> Ending {
     let (responder, account) = (&exchange.responder, &exchange.task.account);
     let session = Session::load(exchange)?;
-    exchange.gate(Passage::LegacyToModern).check(None)?;
+    exchange.gate(Passage::LEGACY_TO_MODERN).check(None)?;
     exchange.read_body().await?;
     let last_event = exchange.request.headers.text(http::LAST_EVENT_ID).unwrap_or_default();
     if let Some(reference) = HeldCallRef::parse(exchange, &last_event)? {
@@ -43,12 +41,12 @@ pub async fn get(exchange: &Exchange) -> Ending {
     if !offers.any() || !exchange.platform().can_turn_get_into_post() {
         return claim.refuse();
     }
-    let reconnects = session.revision().supports(Feature::Reconnection);
-    let tires_of_resets = quirks::of_client(&exchange.request).tires_of_resets;
+    let reconnects = session.reconnects();
+    let stops_after_two_resets = quirks::of(&exchange.request).stops_after_two_resets;
     // A stream that ends cleanly at once makes such a client forget the reset before it.
     let after_reset = match session.record.stream {
         GetStream::Expected { after_reset, .. } => after_reset,
-        _ => tires_of_resets && session.is_admitted(),
+        _ => stops_after_two_resets && session.may_store(),
     };
     if reconnects && after_reset {
         responder.require_allowed_origin()?;
@@ -61,19 +59,19 @@ pub async fn get(exchange: &Exchange) -> Ending {
     if asked.is_empty() {
         asked.uris.push(PLACEHOLDER_URI.to_owned());
     }
-    let is_rebuilt = !session.is_admitted();
+    let is_rebuilt = !session.may_store();
     let (mut relay, honoured) = match listen::open(&session, &asked).await? {
         Listen::Acknowledged(relay, honoured) => (relay, honoured),
         Listen::Relayed(outcome) => return Ok(outcome),
         Listen::Declined(_) => return claim.refuse(),
     };
     // With no record, the stream before this one may have been reset by a restart.
-    let may_follow_reset = is_rebuilt && reconnects && tires_of_resets;
+    let may_follow_reset = is_rebuilt && reconnects && stops_after_two_resets;
     if may_follow_reset || !session.current().uris_on_get().iter().all(|uri| asked.has_uri(uri)) {
         return claim.ask_to_reopen();
     }
     relay.begin(opening(&session));
-    claim.after_reset = tires_of_resets;
+    claim.after_reset = stops_after_two_resets;
     claim.serve(&mut relay, &asked, &honoured).await?;
     // A 2025-11-25 client reopens a stream that ended cleanly. Older ones, if any, one that broke.
     if reconnects && responder.phase() == Phase::Streaming {
@@ -84,9 +82,9 @@ pub async fn get(exchange: &Exchange) -> Ending {
 }
 
 fn opening(session: &Session<'_>) -> String {
-    if session.revision().supports(Feature::Reconnection) {
+    if session.reconnects() {
         sse::retry(REOPEN_MS)
-    } else if quirks::of_client(&session.exchange.request).logs_unknown_events {
+    } else if quirks::of(&session.exchange.request).logs_unknown_events {
         sse::KEEPALIVE.to_owned()
     } else {
         // Early TypeScript clients reopen only after an event with an id, and ignore other names.
@@ -211,7 +209,9 @@ impl GetClaim<'_> {
                 RelayEvent::Signal(Signal::Push { events, from }) => {
                     let pushed = relay.push(events);
                     if let Some(from) = from {
-                        exchange.task.send(from, Signal::Receipt(pushed.is_ok()));
+                        let receipt =
+                            if pushed.is_ok() { Signal::Delivered } else { Signal::Undelivered };
+                        exchange.task.send(from, receipt);
                     }
                     self.after_reset |= pushed.is_err();
                     pushed?;
@@ -237,8 +237,11 @@ impl GetClaim<'_> {
     /// Puts the stream back into a record that has been evicted.
     fn restore(&self, wanted: &Filter) {
         if self.session.current().stream == GetStream::Absent {
-            let on_get =
-                |uri: &String| Subscription { uri: uri.clone(), carrier: None, is_opening: false };
+            let on_get = |uri: &String| Subscription {
+                uri: uri.clone(),
+                update_stream: None,
+                is_opening: false,
+            };
             self.session.update(|record| {
                 record.stream = self.open();
                 record.subscriptions = wanted.uris.iter().map(on_get).collect();

@@ -2,12 +2,10 @@
 
 use super::questions;
 use super::sent_call::{CallOutcome, SentCall};
-use super::session::Session;
 use super::task_polling::TaskPolling;
-use super::trips::{Conclusion, Trips};
-use crate::flows::parts::{Phase, ignore_requests};
-use crate::flows::policy::Passage;
-use crate::flows::tool_cache;
+use crate::client::Phase;
+use crate::client::session::Session;
+use crate::policy::Passage;
 use crate::protocol::json::Pieces;
 use crate::protocol::jsonrpc::{Request, Response};
 use crate::protocol::method::Method;
@@ -16,8 +14,11 @@ use crate::runtime::budget::Permit;
 use crate::runtime::event::Resource;
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
+use crate::server::ignore_requests;
+use crate::server::tools;
+use crate::server::trips::{Conclusion, Trips};
 use crate::state::Millis;
-use crate::translate::tools;
+use crate::translate;
 
 /// The pause before a retry that needed no answer, as the modern SDK clients make it.
 const STATE_ONLY_PAUSE: Millis = 250;
@@ -34,7 +35,7 @@ struct HeldCall<'a> {
 pub async fn run(sent: SentCall<'_>, body: Body, outcome: CallOutcome) -> Ending {
     let (session, exchange) = (sent.session, sent.session.exchange);
     let responder = &exchange.responder;
-    session.admit();
+    session.allow_storing();
     let _permit = HeldCallPermit::take(session)?;
     responder.keep_open();
     if exchange.request.sse_session.is_some() {
@@ -61,24 +62,24 @@ async fn deliver(
     let responder = &session.exchange.responder;
     let ending = match conclusion {
         Ok(Conclusion::Response { message, succeeded }) => {
-            trips.release_carrier();
+            trips.release_retry_post();
             responder.log.record_outcome(Outcome::of(succeeded));
-            return trips.delivery.conclude(message).await.map(|()| Outcome::of(succeeded));
+            return trips.channel.conclude(message).await.map(|()| Outcome::of(succeeded));
         }
-        // The rest of this response still comes through the carrier, so that is released afterwards.
+        // The rest of this response still comes through that POST, so that is released afterwards.
         Ok(Conclusion::Unanswered(mut response)) => {
             trips.during(response.end_unanswered(responder)).await
         }
         Err(stop) => Err(stop),
     };
-    trips.release_carrier();
+    trips.release_retry_post();
     match ending {
         // Nobody can resume in a deleted session, so its error is not kept.
         Err(Stop::Refused(refusal))
             if responder.phase() == Phase::Done && !session.current().deleted =>
         {
             // Its outcome has been counted, and nothing more can be done if this fails.
-            let _ = trips.delivery.conclude(responder.error_response(&refusal)).await;
+            let _ = trips.channel.conclude(responder.error_response(&refusal)).await;
             Ok(Outcome::Failed)
         }
         other => other,
@@ -95,11 +96,11 @@ impl HeldCall<'_> {
             // Policy has not seen headers that are learnt now, so a callout must not carry them.
             let needs_route = matches!(outcome, CallOutcome::LacksHeaders(_));
             members = match outcome {
-                CallOutcome::Complete { message, succeeded, .. } => {
+                CallOutcome::Complete { message, succeeded } => {
                     return Ok(Conclusion::Response { message, succeeded });
                 }
                 CallOutcome::LacksHeaders(message)
-                    if !self.learn_tool().await? || !self.trips.find_carrier().await? =>
+                    if !self.learn_tool().await? || !self.trips.find_retry_post().await? =>
                 {
                     return Ok(Conclusion::Response { message, succeeded: false });
                 }
@@ -143,7 +144,7 @@ impl HeldCall<'_> {
                 false => None,
             };
             let Some(next) = next else { return Ok(Conclusion::Unanswered(Box::new(response))) };
-            self.trips.release_carrier();
+            self.trips.release_retry_post();
             outcome = next;
         }
     }
@@ -152,9 +153,9 @@ impl HeldCall<'_> {
     /// call its headers.
     async fn learn_tool(&mut self) -> Result<bool, Stop> {
         let exchange = self.sent.session.exchange;
-        let (mut cursor, mut followed) = (None::<String>, tool_cache::Cursors::default());
+        let (mut cursor, mut followed) = (None::<String>, tools::Cursors::default());
         for _ in 0..exchange.limits().max_tool_pages {
-            if !self.trips.find_carrier().await? {
+            if !self.trips.find_retry_post().await? {
                 return Ok(false);
             }
             let (id, mut params) = (exchange.fresh_id(), Pieces::default());
@@ -165,20 +166,25 @@ impl HeldCall<'_> {
             let mut response = self.trips.ride(list).await?;
             let learn = |answer: &Response<'_>| {
                 answer.outcome.ok().map(|result| {
-                    tool_cache::learn(exchange, cursor.is_none(), result, tools::facts(result))
+                    tools::learn(
+                        exchange,
+                        cursor.is_none(),
+                        result,
+                        translate::tools::facts(result),
+                    )
                 })
             };
             let page = self
                 .trips
                 .during(response.read_answer(&exchange.responder, &id, &mut ignore_requests, learn))
                 .await?;
-            self.trips.release_carrier();
+            self.trips.release_retry_post();
             let Some(next_cursor) = page.flatten() else { return Ok(false) };
             let checked = with_request(&self.sent, self.body.as_ref(), |request| {
-                tool_cache::check_cached(exchange, Passage::LegacyToModern, request)
+                tools::check_cached(exchange, Passage::LEGACY_TO_MODERN, request)
             })?;
             match (checked, next_cursor.filter(|next| followed.is_new(next))) {
-                (Some(checked), _) => return self.sent.replace_headers(checked).map(|()| true),
+                (Some(checked), _) => return self.sent.replace_headers(checked),
                 (None, Some(next)) => cursor = Some(next),
                 (None, None) => break,
             }
@@ -195,7 +201,7 @@ fn with_request<T>(
 ) -> Result<T, Stop> {
     let no_request = || Stop::failed("The held call has no request");
     let parsed = body.ok_or_else(no_request)?.parse()?;
-    let request = sent.session.exchange.gate(Passage::LegacyToModern).read(&parsed)?.request;
+    let request = sent.session.exchange.gate(Passage::LEGACY_TO_MODERN).read(&parsed)?.request;
     work(&request.ok_or_else(no_request)?)
 }
 

@@ -1,10 +1,8 @@
 //! Turning a client's request into `subscriptions/listen`.
 
-use super::session::Session;
-use crate::flows::notification_relay::NotificationRelay;
-use crate::flows::parts::{Exchange, Part, Watch};
-use crate::flows::policy::Passage;
-use crate::flows::tool_cache;
+use crate::client::Exchange;
+use crate::client::session::Session;
+use crate::policy::Passage;
 use crate::protocol::error::excerpt;
 use crate::protocol::http;
 use crate::protocol::jsonrpc::{Message, Request};
@@ -12,6 +10,10 @@ use crate::protocol::listen::Filter;
 use crate::protocol::method::Method;
 use crate::runtime::stats::Outcome;
 use crate::runtime::stop::Stop;
+use crate::server::Part;
+use crate::server::classify::Status;
+use crate::server::notification_relay::NotificationRelay;
+use crate::server::{self, tools};
 use crate::state::Millis;
 use crate::translate::to_legacy;
 
@@ -29,15 +31,12 @@ pub async fn open<'a>(session: &Session<'a>, filter: &Filter) -> Result<Listen<'
     let (exchange, envelope) = (session.exchange, session.envelope());
     let body = envelope.request(&exchange.fresh_id(), Method::Listen, filter.to_member());
     let listen =
-        exchange.gate(Passage::LegacyToModern).own_message(Method::Listen.as_str(), None, body);
-    exchange.forward(
-        listen.with(envelope.headers(None)).with([http::set(http::METHOD, "POST")]),
-        Watch::Response,
-    );
+        exchange.gate(Passage::LEGACY_TO_MODERN).own_message(Method::Listen.as_str(), None, body);
+    let listen = listen.with(envelope.headers(None)).with([http::set(http::METHOD, "POST")]);
     drop(envelope);
     let deadline = exchange.task.now() + exchange.limits().callout_timeout_ms;
-    let response = exchange.response(Some(deadline)).await?;
-    if !response.is_success() && !matches!(response.status, 400 | 404..=406) {
+    let response = server::send_on_route(exchange, listen, Some(deadline)).await?;
+    if !matches!(response.kind(), Status::Success | Status::Unsupported) {
         return exchange.responder.release(Outcome::Failed).map(Listen::Relayed);
     }
     let listen = read_acknowledgement(
@@ -48,7 +47,7 @@ pub async fn open<'a>(session: &Session<'a>, filter: &Filter) -> Result<Listen<'
     )
     .await?;
     if let Listen::Acknowledged(..) = listen {
-        session.admit();
+        session.allow_storing();
     }
     Ok(listen)
 }
@@ -100,7 +99,7 @@ pub fn translate(exchange: &Exchange, message: &Request<'_>, filter: &Filter) ->
         return None;
     }
     if message.method == Method::ToolsChanged {
-        tool_cache::mark_stale(exchange);
+        tools::mark_stale(exchange);
     }
     Some(to_legacy::notification(message))
 }

@@ -1,31 +1,26 @@
 //! A POST in a session of the bridge's, or in none: which flow each kind of message takes.
 
-use super::session::Session;
 use super::{answer, call, initialize, session_changes, subscribe};
-use crate::flows::parts::Exchange;
-use crate::flows::policy::Passage;
+use crate::client::Exchange;
+use crate::client::session::Session;
+use crate::flows::attempt::{Attempt, Pending};
+use crate::policy::Passage;
 use crate::protocol::batch::{Batch, MAX_MESSAGES};
 use crate::protocol::error::RpcError;
 use crate::protocol::jsonrpc::{self, Message, Request};
 use crate::protocol::method::Method;
 use crate::protocol::revision::Feature;
-use crate::runtime::body::Body;
-use crate::runtime::stats::{Ending, Outcome};
+use crate::runtime::stats::Outcome;
 use crate::runtime::stop::Stop;
+use crate::server::profile;
 
-pub async fn post(exchange: &Exchange) -> Ending {
-    serve(exchange, exchange.read_body().await?).await
-}
-
-pub async fn serve(exchange: &Exchange, body: Body) -> Ending {
-    let (responder, gate) = (&exchange.responder, exchange.gate(Passage::LegacyToModern));
-    let parsed = body.parse()?;
+pub async fn serve(exchange: &Exchange, pending: &mut Pending) -> Result<Attempt, Stop> {
+    let (responder, gate) = (&exchange.responder, exchange.gate(Passage::LEGACY_TO_MODERN));
+    let parsed = pending.body.parse()?;
     let single = responder.note_message(&parsed);
-    if let Some(initialize) = single
-        .as_ref()
-        .filter(|request| request.method == Method::Initialize && request.id.is_some())
-    {
-        return Box::pin(initialize::serve(exchange, initialize, &body, &parsed)).await;
+    // Any session id that an `initialize` has is stale, and plays no part.
+    if single.as_ref().is_some_and(initialize::is_initialize) {
+        return Ok(Attempt::NeedsOtherForm);
     }
     let session = Session::load(exchange)?;
     let batch = single.map_or_else(|| gate.read(&parsed), |request| gate.read_single(request))?;
@@ -40,23 +35,26 @@ pub async fn serve(exchange: &Exchange, body: Body) -> Ending {
         }
         let only = batch.messages().next().filter(|_| batch.len == 1);
         if let Some(Message::Response(response)) = only {
-            if let Some(call) = answer::offer(&session, &response)? {
+            if let Some(call) = answer::deliver(&session, &response, true)? {
                 drop(parsed);
-                drop(body);
-                return Box::pin(answer::carry_trip(exchange, call)).await;
+                pending.take_body(exchange)?;
+                return Box::pin(answer::carry_trip(exchange, call)).await.map(Attempt::Served);
             }
         } else {
             act_on_other_messages(&session, &batch)?;
         }
         responder.accept();
-        return Ok(Outcome::Bridged);
+        return Ok(Attempt::Served(Outcome::Bridged));
     };
     gate.check_name(request)?;
     session.set_filter_state(request);
     if batch.is_array() {
         act_on_other_messages(&session, &batch)?;
     }
-    match (request.method, request.id.map(|id| id.raw().to_owned())) {
+    let is_first_try = pending.earlier.is_none()
+        && exchange.request.sse_session.is_none()
+        && session.key.is_some();
+    let ending = match (request.method, request.id.map(|id| id.raw().to_owned())) {
         (Method::Ping, Some(id)) => {
             responder.require_allowed_origin()?;
             responder.respond(200, jsonrpc::result(&id, "{}"));
@@ -68,7 +66,7 @@ pub async fn serve(exchange: &Exchange, body: Body) -> Ending {
         (Method::Subscribe, Some(id)) => {
             let uri = subscribe::uri_of(request)?;
             drop(parsed);
-            drop(body);
+            pending.take_body(exchange)?;
             Box::pin(subscribe::subscribe(&session, &uri, &id)).await
         }
         (Method::Initialize, _) => {
@@ -76,12 +74,16 @@ pub async fn serve(exchange: &Exchange, body: Body) -> Ending {
         }
         // Its stream would bring the other era's messages, and would escape the limits on streams.
         (Method::Listen, _) => Err(RpcError::method_not_found(&request.method_name).into()),
-        _ => {
-            let sent = call::send(&session, request).await?;
-            drop(parsed);
-            call::finish(sent, body).await
+        _ if is_first_try && profile::is_rolled_back_for_caller(exchange) => {
+            return Ok(Attempt::NeedsOtherForm);
         }
-    }
+        _ => {
+            let (sent, approved) = call::prepare(&session, request).await?;
+            drop(parsed);
+            return call::send(sent, approved, pending).await;
+        }
+    };
+    ending.map(Attempt::Served)
 }
 
 /// A notification that has no meaning for a modern server.
@@ -120,7 +122,7 @@ fn act_on_other_messages(session: &Session<'_>, batch: &Batch<'_>) -> Result<(),
         }
         session.exchange.responder.require_allowed_origin()?;
         match message {
-            Message::Response(response) => answer::deliver(session, &response)?,
+            Message::Response(response) => _ = answer::deliver(session, &response, false)?,
             Message::Request(notification) if notification.method == Method::Cancelled => {
                 if let Some(id) = notification.param("requestId") {
                     session.cancel(id.raw());

@@ -1,7 +1,6 @@
 //! One round of a held call: the server's input requests, asked of the client as requests of its own.
 
-use super::session::Session;
-use super::trips::Trips;
+use crate::client::session::Session;
 use crate::protocol::error::excerpt;
 use crate::protocol::json::{self, Json, Pieces};
 use crate::protocol::jsonrpc::{self, Message};
@@ -9,6 +8,7 @@ use crate::protocol::meta::{INPUT_RESPONSES, REQUEST_STATE};
 use crate::protocol::sse;
 use crate::runtime::body::Body;
 use crate::runtime::stop::Stop;
+use crate::server::trips::Trips;
 use crate::translate::input::{self, Client};
 
 pub const MAX_QUESTIONS: usize = 64;
@@ -41,7 +41,7 @@ pub async fn ask(
     let (mut members, mut unanswered, events) = prepare(session, trips, &result)?;
     let has_answers = !unanswered.is_empty();
     if has_answers {
-        let asked = trips.delivery.ask(events).await;
+        let asked = trips.channel.ask(events).await;
         drop(result);
         let answers = match asked {
             Ok(()) => gather(session, trips, &mut unanswered, members.as_str().len()).await,
@@ -49,7 +49,7 @@ pub async fn ask(
         };
         if !unanswered.is_empty() {
             let withdraw = |question: &Question| sse::message(&jsonrpc::cancellation(&question.id));
-            trips.delivery.notify(unanswered.iter().map(withdraw).collect());
+            trips.channel.notify(unanswered.iter().map(withdraw).collect());
         }
         members.member(INPUT_RESPONSES, &answers?.object());
     }
@@ -76,7 +76,7 @@ fn prepare(
                 "The server made more than {MAX_QUESTIONS} input requests at once"
             )));
         }
-        let reference = trips.delivery.reference.next();
+        let reference = trips.channel.reference.advance();
         let id = json::quote(&reference.to_text());
         let question = input::question(request.value, &id, client).map_err(|why| {
             Stop::failed(format!("The server needs input that cannot be asked for: {why}"))

@@ -2,12 +2,8 @@
 
 use std::cell::Cell;
 
-use super::session::Session;
-use super::trips::Conclusion;
-use crate::flows::parts::ServerResponse;
-use crate::flows::policy::{Approved, Checked, Passage};
-use crate::flows::tool_cache::CheckedCall;
-use crate::flows::{era, tool_cache};
+use crate::client::session::Session;
+use crate::policy::{Approved, Checked, Passage};
 use crate::protocol::error::HEADER_MISMATCH;
 use crate::protocol::json::{self, Json, Pieces};
 use crate::protocol::jsonrpc::{self, Request, Response};
@@ -15,6 +11,10 @@ use crate::protocol::method::Method;
 use crate::protocol::{meta, tasks};
 use crate::runtime::budget::Permit;
 use crate::runtime::stop::Stop;
+use crate::server::ServerResponse;
+use crate::server::tools;
+use crate::server::tools::CheckedCall;
+use crate::server::trips::Conclusion;
 use crate::translate::envelope::Envelope;
 use crate::translate::progress::Progress;
 use crate::translate::to_legacy::{self, Call};
@@ -44,7 +44,6 @@ pub enum CallOutcome {
     Complete {
         message: String,
         succeeded: bool,
-        may_be_legacy: bool,
     },
     /// The `input_required` result.
     InputRequired(String),
@@ -94,13 +93,13 @@ impl<'a> SentCall<'a> {
 
     /// The call, or a retry of it, as it goes to the server.
     pub fn approve(&self, body: String) -> Approved {
-        let gate = self.session.exchange.gate(Passage::LegacyToModern);
+        let gate = self.session.exchange.gate(Passage::LEGACY_TO_MODERN);
         gate.translated(self.checked.clone(), body).with(self.envelope.headers(None))
     }
 
     /// A request of the bridge's own, in the name of the call's client.
     pub fn own_message(&self, method: Method, id: &str, params: Pieces) -> Approved {
-        let gate = self.session.exchange.gate(Passage::LegacyToModern);
+        let gate = self.session.exchange.gate(Passage::LEGACY_TO_MODERN);
         gate.own_message(method.as_str(), None, self.envelope.request(id, method, params))
             .with(self.envelope.headers(None))
     }
@@ -115,7 +114,7 @@ impl<'a> SentCall<'a> {
     ) -> Approved {
         members.member(tasks::TASK_ID, &json::quote(task_id));
         let body = jsonrpc::extension_request(Some(id), method, &self.envelope.params(members));
-        let gate = self.session.exchange.gate(Passage::LegacyToModern);
+        let gate = self.session.exchange.gate(Passage::LEGACY_TO_MODERN);
         gate.own_message(method, Some(task_id), body).with(self.envelope.headers(None))
     }
 
@@ -156,12 +155,15 @@ impl<'a> SentCall<'a> {
         }
     }
 
-    pub fn replace_headers(&mut self, call: CheckedCall) -> Result<(), Stop> {
+    /// Says whether they differ. If not, the server's refusal was not for want of them, and may have
+    /// been the tool's own.
+    pub fn replace_headers(&mut self, call: CheckedCall) -> Result<bool, Stop> {
+        let differs = call.checked != self.checked;
         self.permit.grow(call.checked.heap_bytes())?;
         self.checked = call.checked;
         self.wraps_output = call.wraps_output;
         self.lacks_definition = call.lacks_definition;
-        Ok(())
+        Ok(differs)
     }
 
     pub fn may_need_input(&self) -> bool {
@@ -195,8 +197,8 @@ impl<'a> SentCall<'a> {
         if self.method != Method::ListTools || self.has_cursor || id != self.call().id {
             return None;
         }
-        let message = tool_cache::recall(self.session.exchange, body, id)?;
-        Some(CallOutcome::Complete { message, succeeded: true, may_be_legacy: false })
+        let message = tools::recall(self.session.exchange, body, id)?;
+        Some(CallOutcome::Complete { message, succeeded: true })
     }
 
     fn translate(&self, answer: &Response<'_>) -> CallOutcome {
@@ -213,7 +215,7 @@ impl<'a> SentCall<'a> {
             return CallOutcome::Task(task);
         }
         if answer.error_code() == Some(HEADER_MISMATCH) {
-            tool_cache::mark_stale(exchange);
+            tools::mark_stale(exchange);
         }
         exchange.responder.log.note_error(answer.error_code());
         let (message, listed) = to_legacy::response_and_tools(answer, self.call());
@@ -222,18 +224,17 @@ impl<'a> SentCall<'a> {
         }
         match (answer.outcome, listed) {
             (Ok(result), Some(tools)) if self.has_cursor => {
-                tool_cache::learn(exchange, false, result, tools);
+                tools::learn(exchange, false, result, tools);
             }
             (_, Some(tools)) => {
-                tool_cache::learn_and_keep(exchange, answer, self.call().id, &message, tools)
+                tools::learn_and_keep(exchange, answer, self.call().id, &message, tools)
             }
             (_, None) => {}
         }
         if self.lacks_definition && answer.error_code() == Some(HEADER_MISMATCH) {
             return CallOutcome::LacksHeaders(message);
         }
-        let may_be_legacy = era::may_be_legacy_refusal(answer);
-        CallOutcome::Complete { message, succeeded: answer.outcome.is_ok(), may_be_legacy }
+        CallOutcome::Complete { message, succeeded: answer.outcome.is_ok() }
     }
 }
 

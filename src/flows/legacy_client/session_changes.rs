@@ -1,9 +1,9 @@
 //! The requests that change only a session's record: `logging/setLevel`, `resources/unsubscribe` and
 //! DELETE. A modern server has none of them, so the bridge answers.
 
-use super::session::Session;
-use crate::flows::parts::{Exchange, Watch};
-use crate::flows::policy::{Approved, Passage};
+use crate::client::Exchange;
+use crate::client::session::Session;
+use crate::policy::{Approved, Passage};
 use crate::protocol::error::RpcError;
 use crate::protocol::http::{self, Headers};
 use crate::protocol::json::Pieces;
@@ -13,6 +13,8 @@ use crate::protocol::method::Method;
 use crate::runtime::event::Signal;
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
+use crate::server;
+use crate::server::classify::Status;
 
 enum Change {
     SetLevel(LogLevel),
@@ -26,15 +28,15 @@ pub async fn change(session: &Session<'_>, request: &Request<'_>, id: &str) -> E
         Method::SetLevel => Change::SetLevel(level_of(request)?),
         _ => Change::Unsubscribe(request.text_param("uri")?.into_owned()),
     };
-    if !session.is_admitted() {
+    if !session.may_store() {
         let envelope = session.envelope();
         let body = envelope.request(&exchange.fresh_id(), Method::Discover, Pieces::default());
-        let discover = exchange.gate(Passage::LegacyToModern).own_message(
+        let discover = exchange.gate(Passage::LEGACY_TO_MODERN).own_message(
             Method::Discover.as_str(),
             None,
             body,
         );
-        if !admit_by_route(session, discover.with(envelope.headers(None))).await? {
+        if !authorize_by_route(session, discover.with(envelope.headers(None))).await? {
             return responder.release(Outcome::Failed);
         }
     }
@@ -52,10 +54,10 @@ pub async fn change(session: &Session<'_>, request: &Request<'_>, id: &str) -> E
 pub async fn delete(exchange: &Exchange) -> Ending {
     let session = Session::load(exchange)?;
     exchange.responder.require_allowed_origin()?;
-    if !session.is_admitted() {
+    if !session.may_store() {
         // A DELETE has no body that could be made a request, so the server gets it with no session.
-        let delete = exchange.gate(Passage::LegacyToModern).check(None)?.untranslated(None);
-        if !admit_by_route(&session, delete.with([http::unset(http::SESSION_ID)])).await? {
+        let delete = exchange.gate(Passage::LEGACY_TO_MODERN).check(None)?.untranslated(None);
+        if !authorize_by_route(&session, delete.with([http::unset(http::SESSION_ID)])).await? {
             return exchange.responder.release(Outcome::Failed);
         }
     }
@@ -65,16 +67,15 @@ pub async fn delete(exchange: &Exchange) -> Ending {
 }
 
 /// Sends a request that does nothing, and says whether the route and the server let the caller in.
-async fn admit_by_route(session: &Session<'_>, request: Approved) -> Result<bool, Stop> {
+async fn authorize_by_route(session: &Session<'_>, request: Approved) -> Result<bool, Stop> {
     let exchange = session.exchange;
-    exchange.forward(request, Watch::Response);
-    let response = exchange.response(None).await?;
-    if exchange.platform().is_response_from_upstream()
-        && (response.is_success() || matches!(response.status, 400 | 404 | 405))
+    let response = server::send_on_route(exchange, request, None).await?;
+    if response.is_from_server(exchange)
+        && matches!(response.kind(), Status::Success | Status::Unsupported)
     {
-        session.admit();
+        session.allow_storing();
     }
-    Ok(session.is_admitted())
+    Ok(session.may_store())
 }
 
 fn level_of(request: &Request<'_>) -> Result<LogLevel, RpcError> {

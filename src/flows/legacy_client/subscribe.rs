@@ -5,16 +5,15 @@
 //! any other, it stays open and carries the updates.
 
 use super::listen::{self, Listen};
-use super::session::Session;
-use crate::flows::notification_relay::{NotificationRelay, RelayEvent};
+use crate::client::session::Session;
 use crate::protocol::error::{METHOD_NOT_FOUND, RpcError};
 use crate::protocol::jsonrpc::{self, Request};
 use crate::protocol::listen::Filter;
-use crate::protocol::revision::Feature;
 use crate::protocol::sse;
 use crate::runtime::event::{Resource, Signal};
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
+use crate::server::notification_relay::{NotificationRelay, RelayEvent};
 use crate::state::sessions::{GetStream, SUBSCRIPTION_BYTES, SessionRecord, Subscription};
 use crate::state::{Address, Millis};
 
@@ -51,7 +50,7 @@ async fn listen_for(session: &Session<'_>, uri: &str, subscribed: String) -> End
             "the HTTP+SSE transport has no stream that could carry the updates",
         ));
     }
-    let moves_to_get = session.revision().supports(Feature::Reconnection)
+    let moves_to_get = session.reconnects()
         && record.negotiated.offers.updates
         && record.stream.is_open_or_expected(exchange.task.now());
     let carried = CarriedSubscription { session, uri };
@@ -69,7 +68,7 @@ async fn listen_for(session: &Session<'_>, uri: &str, subscribed: String) -> End
         asked.lists = record.negotiated.offers.lists;
         asked.uris.extend(session.current().uris_on_get().into_iter().filter(|other| other != uri));
     }
-    let was_stored = session.is_admitted();
+    let was_stored = session.may_store();
     let mut relay = match listen::open(session, &asked).await? {
         Listen::Acknowledged(relay, honoured) if honoured.has_uri(uri) => relay,
         Listen::Acknowledged(..) => {
@@ -89,7 +88,7 @@ async fn listen_for(session: &Session<'_>, uri: &str, subscribed: String) -> End
         responder.respond(200, subscribed);
         return Ok(Outcome::Bridged);
     }
-    carried.set_carrier(carried.carrier(), carried.carrier());
+    carried.set_update_stream(carried.update_stream(), carried.update_stream());
     if !responder.can_stream() {
         return Err(unsupported(
             "the updates need a stream, and this request does not accept text/event-stream",
@@ -136,7 +135,7 @@ impl CarriedSubscription<'_> {
             let has_get = matches!(record.stream, GetStream::Open(_));
             record
                 .subscriptions
-                .retain(|each| each.uri != uri || each.carrier.is_some() || has_get);
+                .retain(|each| each.uri != uri || each.update_stream.is_some() || has_get);
             if record.subscriptions.iter().any(|each| each.uri == uri && !each.is_opening) {
                 return Some(Addition::AlreadyCarried);
             }
@@ -147,7 +146,7 @@ impl CarriedSubscription<'_> {
             }
             record.subscriptions.push(Subscription {
                 uri: uri.to_owned(),
-                carrier: self.carrier(),
+                update_stream: self.update_stream(),
                 is_opening: true,
             });
             Some(Addition::Added)
@@ -155,23 +154,23 @@ impl CarriedSubscription<'_> {
         Ok(matches!(addition.ok_or_else(too_many)?, Addition::Added))
     }
 
-    fn carrier(&self) -> Option<Address> {
+    fn update_stream(&self) -> Option<Address> {
         Some(self.session.exchange.task.address)
     }
 
     fn is_in(&self, record: &SessionRecord) -> bool {
-        record.subscriptions.iter().any(|each| each.carrier == self.carrier())
+        record.subscriptions.iter().any(|each| each.update_stream == self.update_stream())
     }
 
     /// It also marks the subscription as acknowledged.
-    fn set_carrier(&self, from: Option<Address>, to: Option<Address>) {
+    fn set_update_stream(&self, from: Option<Address>, to: Option<Address>) {
         self.session.update(|record| {
             for each in record
                 .subscriptions
                 .iter_mut()
-                .filter(|each| each.uri == self.uri && each.carrier == from)
+                .filter(|each| each.uri == self.uri && each.update_stream == from)
             {
-                each.carrier = to;
+                each.update_stream = to;
                 each.is_opening = false;
             }
         });
@@ -180,11 +179,11 @@ impl CarriedSubscription<'_> {
     /// Says whether the GET has reopened with the URI.
     async fn move_to_get(&self, mut interim: InterimListen<'_, '_>) -> Result<bool, Stop> {
         interim.overlap().await?;
-        self.set_carrier(self.carrier(), None);
+        self.set_update_stream(self.update_stream(), None);
         self.session.publish(Signal::Resubscribed);
         let waited = interim.wait_for_get().await;
         if waited.is_err() || !interim.on_get.iter().any(|uri| uri == self.uri) {
-            self.set_carrier(None, self.carrier());
+            self.set_update_stream(None, self.update_stream());
             return waited.map(|()| false);
         }
         interim.overlap().await.map(|()| true)
@@ -193,8 +192,9 @@ impl CarriedSubscription<'_> {
 
 impl Drop for CarriedSubscription<'_> {
     fn drop(&mut self) {
-        self.session
-            .update(|record| record.subscriptions.retain(|each| each.carrier != self.carrier()));
+        self.session.update(|record| {
+            record.subscriptions.retain(|each| each.update_stream != self.update_stream())
+        });
     }
 }
 
@@ -216,7 +216,8 @@ impl InterimListen<'_, '_> {
         loop {
             let (now, record) = (task.now(), self.session.current());
             let is_settled = |each: &Subscription| {
-                !each.is_opening && (each.carrier.is_some() || self.on_get.contains(&each.uri))
+                !each.is_opening
+                    && (each.update_stream.is_some() || self.on_get.contains(&each.uri))
             };
             let deadline = match record.stream {
                 _ if record.subscriptions.iter().all(is_settled) => return Ok(()),

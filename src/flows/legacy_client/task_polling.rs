@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use super::questions;
 use super::sent_call::{CreatedTask, SentCall};
-use super::trips::{Conclusion, Trips};
-use crate::flows::parts::ignore_requests;
 use crate::protocol::error::excerpt;
 use crate::protocol::json::{self, Json, Pieces};
 use crate::protocol::jsonrpc::Response;
-use crate::protocol::tasks::{self, Status};
+use crate::protocol::tasks::{self, Status as TaskStatus};
 use crate::runtime::stop::Stop;
+use crate::server::classify::Status;
+use crate::server::ignore_requests;
+use crate::server::trips::{Conclusion, Trips};
 use crate::state::{Key, Millis};
 
 /// For a server that names no interval.
@@ -104,10 +105,10 @@ impl TaskPolling {
         let task = &sent.session.exchange.task;
         while task.now() < until {
             if let Some(progress) = sent.progress_step(&self.status) {
-                trips.delivery.report_progress(&progress)?;
+                trips.channel.report_progress(&progress)?;
             }
             trips.pause((until - task.now()).min(PROGRESS_INTERVAL)).await?;
-            trips.delivery.require_client()?;
+            trips.channel.require_client()?;
         }
         Ok(())
     }
@@ -122,9 +123,21 @@ impl TaskPolling {
         let exchange = sent.session.exchange;
         let id = exchange.fresh_id();
         let request = || Ok(sent.task_request(method, &id, &self.id, members.clone()));
-        let mut response = trips.start(&request).await?;
+        // A poll changes nothing, so one that has failed for a while is simply sent again.
+        let is_poll = method == tasks::GET;
+        let mut response = match trips.start(&request).await {
+            Err(stop) if is_poll && stop.is_failure_of_trip() => return Ok(Next::Wait),
+            Ok(response)
+                if is_poll
+                    && matches!(response.kind(), Status::Unavailable | Status::ServerError) =>
+            {
+                trips.release_retry_post();
+                return Ok(Next::Wait);
+            }
+            response => response?,
+        };
         let read = |answer: &Response<'_>| match answer.outcome {
-            Ok(task) if method == tasks::GET => self.read_task(sent, task),
+            Ok(task) if is_poll => self.read_task(sent, task),
             Ok(_) => Ok(Next::Wait),
             Err(error) => Ok(Next::Conclude(sent.conclusion(Err(error)))),
         };
@@ -136,7 +149,7 @@ impl TaskPolling {
         let Some(next) = next else {
             return Ok(Next::Conclude(Conclusion::Unanswered(Box::new(response))));
         };
-        trips.release_carrier();
+        trips.release_retry_post();
         next
     }
 
@@ -147,19 +160,19 @@ impl TaskPolling {
         }
         let said = message.and_then(Json::as_str).or_else(|| status?.as_str()).unwrap_or_default();
         self.status = excerpt(&said).to_owned();
-        let status = Status::of(task);
-        self.has_ended = !matches!(status, Status::Working | Status::InputRequired(_));
+        let status = TaskStatus::of(task);
+        self.has_ended = !matches!(status, TaskStatus::Working | TaskStatus::InputRequired(_));
         match status {
-            Status::Working => Ok(Next::Wait),
-            Status::InputRequired(requests) => {
+            TaskStatus::Working => Ok(Next::Wait),
+            TaskStatus::InputRequired(requests) => {
                 Ok(self.new_requests(requests).map_or(Next::Wait, Next::Ask))
             }
-            Status::Ended(outcome) => Ok(Next::Conclude(sent.conclusion(outcome))),
-            Status::Cancelled => Err(Stop::failed(format!(
+            TaskStatus::Ended(outcome) => Ok(Next::Conclude(sent.conclusion(outcome))),
+            TaskStatus::Cancelled => Err(Stop::failed(format!(
                 "The server has cancelled the call's task: {}",
                 self.status
             ))),
-            Status::Malformed => Err(Stop::failed(format!(
+            TaskStatus::Malformed => Err(Stop::failed(format!(
                 "The server's task has ended with no result: {}",
                 self.status
             ))),

@@ -1,13 +1,12 @@
 //! `subscriptions/listen`, served from a legacy server's GET stream and `resources/subscribe`.
 
-use super::call::Call;
-use super::upstream_session::{Kind, RequestOutcome};
-use crate::flows::notification_relay::{NotificationRelay, RelayEvent};
-use crate::flows::parts::{Exchange, Watch};
-use crate::flows::policy::Checked;
+use super::request::{self, ModernRequest};
+use super::{call, relay};
+use crate::client::Exchange;
+use crate::flows::attempt::{Attempt, Pending};
 use crate::protocol::http;
 use crate::protocol::json::{self, Document, Pieces};
-use crate::protocol::jsonrpc::{Message, Request};
+use crate::protocol::jsonrpc::{self, Message, Request};
 use crate::protocol::listen::{Filter, Offers};
 use crate::protocol::method::Method;
 use crate::protocol::sse;
@@ -15,82 +14,119 @@ use crate::runtime::body::Body;
 use crate::runtime::event::{Resource, Signal};
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
+use crate::server::notification_relay::{NotificationRelay, RelayEvent};
+use crate::server::session::{Declined, Owner, Storage, UpstreamSession};
+use crate::server::{self, Purpose, Reason, Reviewed, ServerResponse, classify};
 use crate::translate::handshake::discover_result;
 use crate::translate::to_modern;
 
-pub fn filter_of(exchange: &Exchange, request: &Request<'_>) -> Result<Filter, Stop> {
-    let limit = exchange.limits().max_subscriptions_per_session;
-    let asked = Filter::of(request, limit + 1).unwrap_or_default();
-    if asked.uris.len() > limit {
-        return Err(Stop::over_limit(
-            400,
-            "max_subscriptions_per_session",
-            "The filter names too many resources",
-        ));
-    }
-    Ok(asked)
-}
-
-pub async fn listen(mut call: Call<'_>, checked: Checked, asked: Filter) -> Ending {
-    let (exchange, account) = (call.exchange, &call.exchange.task.account);
+pub async fn serve(
+    request: &ModernRequest<'_>,
+    owner: &Owner<'_>,
+    pending: &mut Pending,
+) -> Result<Attempt, Declined> {
+    let (exchange, account) = (request.exchange, &request.exchange.task.account);
+    let asked = filter_of(exchange, &request::message_in(&pending.body.parse()?)?)?;
+    let mut session = UpstreamSession::unopened(owner, true);
+    call::acquire(request, &mut session, pending).await?;
     let _filter = account.reserve(asked.uris.iter().map(String::len).sum())?;
     let permits = (
         account.take(Resource::STREAMS, 1)?,
         account.take(Resource::SUBSCRIPTIONS, asked.uris.len())?,
     );
-    // A GET cannot be repeated by callout, so a session that the server has lost must show first.
-    if call.session.kind == Kind::Shared
-        && call.session.record.offers.any()
-        && call.session.request(Method::Ping, "{}").await? == RequestOutcome::SessionGone
-        && let Err(declined) = call.session.renew().await?
-    {
-        return declined.ending(exchange).await;
+    // A GET cannot be repeated by callout, so a session that the server has lost had better show first.
+    if session.storage == Storage::Table && !session.is_new && session.record.offers.any() {
+        session.renew_if_lost().await?;
     }
-    let offers = call.session.record.offers.and(Offers { lists: asked.lists, updates: true });
+    session.offer_shared_cookie();
+    session.report_losses(request.method);
+    let offers = session.record.offers.and(Offers { lists: asked.lists, updates: true });
     let uris = if offers.updates { asked.uris } else { Vec::new() };
     let mut honoured = Filter { lists: offers.lists, uris: Vec::new() };
-    if honoured.is_empty() && uris.is_empty() {
-        call.send_ping(checked)?;
-        return call.finish(None).await;
-    }
-    exchange.responder.conclude(relay_get(&call, checked, uris, &mut honoured).await);
+
+    // With nothing to deliver it still takes the route, so that its policy applies.
+    let is_empty = honoured.is_empty() && uris.is_empty();
+    let checked = request.check(&request::message_in(&pending.body.parse()?)?)?;
+    let (sent, purpose) = if is_empty {
+        let ping = jsonrpc::request(Some(&request.alias), Method::Ping, "{}");
+        (request.with_body(checked, ping), Purpose::Call)
+    } else {
+        (
+            request.with_body(checked, String::new()).with([http::set(http::METHOD, "GET")]),
+            Purpose::Stream,
+        )
+    };
+    let sent = sent.with(session.headers());
+    let response = server::send(exchange, sent, purpose, pending.earlier.take()).await?;
+    let offers_no_stream = !is_empty && classify::offers_no_stream(response.status);
+    let mut response = match session.review(response, !offers_no_stream).await? {
+        Reviewed::Response(response) => response,
+        Reviewed::NotRun(proof) if proof.reason == Reason::OtherEra => {
+            return Ok(pending.refused(proof));
+        }
+        Reviewed::NotRun(_) if is_empty => {
+            return Ok(Attempt::Served(end_empty(request, &session)?));
+        }
+        Reviewed::NotRun(proof) => return Err(server::redirect(exchange, proof).into()),
+    };
+    pending.take_body(exchange)?;
+    let ending = if is_empty && !response.is_blocked() && response.is_from_server(exchange) {
+        end_empty(request, &session)
+    } else if offers_no_stream || (response.is_success() && !response.is_event_stream()) {
+        withdraw_offers(&mut session);
+        end_empty(request, &session)
+    } else if response.is_success() {
+        relay_get(request, &mut session, response, uris, &mut honoured).await
+    } else {
+        response.relay_failure(&exchange.responder).await
+    };
+    exchange.responder.conclude(ending);
     if account.is_revoked() {
         drop(permits);
     }
-    if call.session.kind == Kind::Shared {
+    if session.storage == Storage::Table {
         exchange.task.outlive_stream();
         for uri in &honoured.uris {
-            call.session.request(Method::Unsubscribe, &uri_params(uri)).await?;
+            session.request(Method::Unsubscribe, &uri_params(uri)).await?;
         }
     }
-    Ok(Outcome::Bridged)
+    Ok(Attempt::Served(Outcome::Bridged))
+}
+
+fn filter_of(exchange: &Exchange, request: &Request<'_>) -> Result<Filter, Stop> {
+    let limit = exchange.limits().max_subscriptions_per_session;
+    let asked = Filter::of(request, limit + 1).unwrap_or_default();
+    if asked.uris.len() > limit {
+        let what = "The filter names too many resources";
+        return Err(Stop::over_limit(400, "max_subscriptions_per_session", what));
+    }
+    Ok(asked)
+}
+
+/// The session's `server/discover` promises no notifications from now on.
+fn withdraw_offers(session: &mut UpstreamSession<'_>) {
+    session.update(|record| {
+        if let Ok(promised) = Document::parse(record.discovered.as_bytes()) {
+            record.discovered = discover_result(promised.root(), Offers::default());
+        }
+        record.offers = Offers::default();
+    });
 }
 
 /// Adds to `honoured` each of `uris` that it subscribes to.
 async fn relay_get(
-    call: &Call<'_>,
-    checked: Checked,
+    request: &ModernRequest<'_>,
+    session: &mut UpstreamSession<'_>,
+    response: ServerResponse,
     uris: Vec<String>,
     honoured: &mut Filter,
 ) -> Ending {
-    let (exchange, responder) = (call.exchange, &call.exchange.responder);
-    exchange.forward(
-        call.approve(checked, String::new()).with([http::set(http::METHOD, "GET")]),
-        Watch::Response,
-    );
-    let mut response = exchange.response(None).await?;
-    if response.status == 405 || (response.is_success() && !response.is_event_stream()) {
-        call.session.update(|stored| {
-            if let Ok(promised) = Document::parse(stored.discovered.as_bytes()) {
-                stored.discovered = discover_result(promised.root(), Offers::default());
-            }
-            stored.offers = Offers::default();
-        });
-        return call.end_empty_listen();
-    }
-    if !response.is_success() {
-        return response.relay_failure(responder).await;
-    }
+    let exchange = request.exchange;
+    let translate = |session: &UpstreamSession<'_>, honoured: &Filter, message: &Request<'_>| {
+        let notification =
+            relay::take_notification(session, message).filter(|own| honoured.admits(own))?;
+        Some(to_modern::subscribed(notification, &request.id))
+    };
     let mut relay = NotificationRelay::new(exchange, response);
     // Only now, because callouts skip the policy that the GET has passed.
     for uri in uris {
@@ -101,49 +137,59 @@ async fn relay_get(
         // Added before the server answers, so that it is unsubscribed if the client leaves meanwhile.
         honoured.uris.push(uri);
         // The server may wait for the answer to a request on its stream before it answers this one.
-        let mut catch_up = |_| relay.catch_up(&mut |message| translate(call, honoured, message));
+        let mut catch_up = |_| relay.catch_up(&mut |message| translate(session, honoured, message));
         let deadline = exchange.task.now() + 2 * exchange.limits().callout_timeout_ms;
-        let subscribing = call.session.request(Method::Subscribe, &params);
-        if exchange.task.with_signals(deadline, subscribing, &mut catch_up).await?
-            != Some(RequestOutcome::Succeeded)
-        {
+        let subscribing = session.request(Method::Subscribe, &params);
+        let reply = exchange.task.with_signals(deadline, subscribing, &mut catch_up).await?;
+        if !reply.flatten().is_some_and(|reply| reply.is_success()) {
             honoured.uris.pop();
         }
     }
     if honoured.is_empty() {
-        return call.end_empty_listen();
+        return end_empty(request, session);
     }
-    relay.begin(sse::message(&to_modern::acknowledgement(honoured, &call.id)));
-    exchange.task.subscribe(call.session.caller.key);
+    relay.begin(sse::message(&to_modern::acknowledgement(honoured, &request.id)));
+    exchange.task.subscribe(session.owner.key);
     exchange.task.accept_signals();
     loop {
-        match relay.next(None, &mut |message| translate(call, honoured, message)).await? {
+        match relay.next(None, &mut |message| translate(session, honoured, message)).await? {
             RelayEvent::Signal(Signal::Changed(notification)) => {
                 let notification = Body::new(&exchange.task.account, notification.into_bytes())?;
                 if let Some(Message::Request(change)) = notification.parse()?.message()
                     && honoured.admits(&change)
                 {
-                    relay.push(sse::message(&to_modern::subscribed(&change, &call.id)))?;
+                    relay.push(sse::message(&to_modern::subscribed(&change, &request.id)))?;
                 }
             }
             RelayEvent::Signal(other) => exchange.task.bounce(&other),
             // The cleanup after another worker's trap resets these fields, so they are set again.
-            RelayEvent::Tick => call.session.update(|stored| {
+            RelayEvent::Tick => session.update(|stored| {
                 stored.requests_in_flight = stored.requests_in_flight.max(1);
                 stored.has_listener = true;
             }),
             RelayEvent::Ended => {
-                responder.end_with_events(call.end_of_listen()?);
+                exchange.responder.end_with_events(closing_event(request, session)?);
                 return Ok(Outcome::Bridged);
             }
         }
     }
 }
 
-fn translate(call: &Call<'_>, honoured: &Filter, message: &Request<'_>) -> Option<String> {
-    let notification =
-        call.take_notification(message).filter(|message| honoured.admits(message))?;
-    Some(to_modern::subscribed(notification, &call.id))
+/// Answers a listen that can deliver nothing.
+fn end_empty(request: &ModernRequest<'_>, session: &UpstreamSession<'_>) -> Ending {
+    let acknowledgement =
+        sse::message(&to_modern::acknowledgement(&Filter::default(), &request.id));
+    request.exchange.responder.end_with_events(acknowledgement + &closing_event(request, session)?);
+    Ok(Outcome::Bridged)
+}
+
+/// The event that tells the client that the server has ended the subscription.
+fn closing_event(
+    request: &ModernRequest<'_>,
+    session: &UpstreamSession<'_>,
+) -> Result<String, Stop> {
+    let result = to_modern::subscription_meta(&request.id).object();
+    Ok(sse::message(&request.own_response(&result, &session.record.server_info)?))
 }
 
 fn uri_params(uri: &str) -> String {

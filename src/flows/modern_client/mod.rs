@@ -1,15 +1,19 @@
-//! A modern client. In front of a legacy server the bridge is the modern server that it expects.
+//! A modern client in front of a legacy server. The bridge is the modern server that it expects.
+
+mod strict;
+
+mod request;
+
+mod resumption;
+
+mod relay;
 
 mod call;
-mod caller;
-mod handshake;
-mod listen;
-mod post;
-pub mod reaper;
-mod resumption;
-mod strict;
-mod unchanged;
-mod upstream_session;
 
-pub use post::{post, serve};
-pub use unchanged::{passage_to_modern, watch_for_rollback};
+mod discover;
+mod listen;
+
+mod serve;
+
+pub use resumption::has_servers_request_state;
+pub use serve::{has_session_state, report_state_loss, serve};

@@ -3,20 +3,20 @@
 //! That GET is a callout first. A callout gives nothing until its stream ends, and some servers never
 //! end a resumed stream. So after a while the client is asked for a retry, which becomes the GET.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use super::upstream_session::UpstreamSession;
-use crate::flows::parts::ServerResponse;
+use super::request::{self, ModernRequest};
+use crate::protocol::error::RpcError;
 use crate::protocol::http::{self, HeaderEdit};
 use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::Request;
 use crate::protocol::meta::REQUEST_STATE;
-use crate::runtime::event::Callout;
 use crate::runtime::inbox::CalloutFailure;
 use crate::runtime::stop::Stop;
-use crate::state::{self, Millis};
+use crate::server::session::{Owner, UpstreamSession};
+use crate::server::{self, ServerResponse};
+use crate::state::session_cookie::HeldSession;
+use crate::state::{Key, Millis, seal};
 
 /// The pause after a GET that has ended at once. The first GET has none, whatever the server's
 /// `retry` says: a stream that only replays a stored response is the kind that stays open.
@@ -28,13 +28,14 @@ const CALLOUT_WAIT: Millis = 5000;
 /// A server takes one GET for a stream, so Envoy must have closed the callout before the retry comes.
 const CLOSE_WAIT: Millis = 600;
 
-/// The number is the format's version.
-const STATE_PREFIX: &str = "mcpb-resume-1.";
+/// Every `requestState` of the bridge's starts with this. The number is the format's version.
+const OWN_STATE: &str = "mcpb-";
+const STATE_PREFIX: &str = "mcpb-resume-2.";
 const MAX_STATE_BYTES: usize = 16 * 1024;
 
 #[derive(Default)]
 pub struct Resumption {
-    pub last_event_id: Option<String>,
+    last_event_id: Option<String>,
     next_allowed: Millis,
     /// It moves on whenever the server sends something new.
     deadline: Millis,
@@ -44,24 +45,25 @@ pub enum Resumed {
     Stream(Box<ServerResponse>),
     /// The server has given no point to resume from.
     Impossible,
-    NeedsRetry,
+    /// With the id of the last event.
+    NeedsRetry(String),
 }
 
-/// What the client's retry brings back in `requestState`. A forged one gains nothing: the GET takes
-/// the route, where a legacy client could send the same.
+/// What the client's retry brings back in `requestState`, sealed for one caller and one call. It
+/// allows only a GET on the route, where a legacy client could send the same.
 #[derive(Serialize, Deserialize)]
 pub struct ResumptionPoint {
     pub last_event_id: String,
     /// The id under which the server knows the call.
-    pub alias: String,
-    pub session_id: Option<String>,
-    pub version: String,
-    pub cookies: String,
-    /// The session was opened for this call, and is deleted after it.
-    pub ends_session: bool,
+    pub alias: u32,
+    pub session: HeldSession,
 }
 
 impl Resumption {
+    pub fn after(last_event_id: String) -> Self {
+        Self { last_event_id: Some(last_event_id), ..Self::default() }
+    }
+
     /// Fetches what follows `ended`. `can_retry` says whether the call may end in `input_required`.
     pub async fn resume(
         &mut self,
@@ -69,7 +71,7 @@ impl Resumption {
         ended: &ServerResponse,
         can_retry: bool,
     ) -> Result<Resumed, Stop> {
-        let (exchange, upstream) = (session.caller.exchange, &session.caller.upstream);
+        let exchange = session.owner.exchange;
         let task = &exchange.task;
         if self.deadline == 0
             || ended.last_event_id().is_some_and(|id| Some(id) != self.last_event_id.as_deref())
@@ -92,16 +94,14 @@ impl Resumption {
             ));
         }
         let timeout = if can_retry { CALLOUT_WAIT } else { self.deadline - task.now() };
-        let mut get = Callout { timeout, ..session.callout(String::new()) };
-        get.headers = get.headers.edited(&get_headers(id));
-        match upstream.call(get).await? {
+        match session.get(&get_headers(id), timeout).await? {
             Ok(resumed) if resumed.is_event_stream() => Ok(Resumed::Stream(Box::new(resumed))),
             Ok(refusal) => Err(refused(&refusal)),
             Err(CalloutFailure::Silent) if can_retry => {
                 task.sleep_until(task.now() + CLOSE_WAIT).await?;
-                Ok(Resumed::NeedsRetry)
+                Ok(Resumed::NeedsRetry(id.clone()))
             }
-            Err(failure) => Err(upstream.explain(failure)),
+            Err(failure) => Err(server::explain(exchange, failure)),
         }
     }
 }
@@ -118,24 +118,38 @@ pub fn refused(response: &ServerResponse) -> Stop {
     ))
 }
 
-impl ResumptionPoint {
-    pub fn to_request_state(&self) -> String {
-        [STATE_PREFIX, &URL_SAFE_NO_PAD.encode(state::encode(self))].concat()
-    }
+pub fn request_state(
+    request: &ModernRequest<'_>,
+    session: &UpstreamSession<'_>,
+    last_event_id: String,
+) -> String {
+    let alias = request.alias.parse().unwrap_or_default();
+    let point = ResumptionPoint { last_event_id, alias, session: session.as_held() };
+    [STATE_PREFIX, &seal::seal(key(session.owner, request.call_key), &point)].concat()
+}
 
-    pub fn of(retry: &Request<'_>) -> Option<Self> {
-        let text = retry
-            .param(REQUEST_STATE)
-            .filter(|text| text.raw().len() <= MAX_STATE_BYTES)
-            .and_then(Json::as_str)?;
-        let point: Self =
-            state::decode(&URL_SAFE_NO_PAD.decode(text.strip_prefix(STATE_PREFIX)?).ok()?)?;
-        let session_id = point.session_id.as_deref().unwrap_or_default();
-        let fits_headers = [&point.last_event_id, session_id, &point.version, &point.cookies]
-            .iter()
-            .all(|value| !value.contains(|character: char| character.is_ascii_control()));
-        let is_number =
-            point.alias.parse().is_ok_and(|number: u32| number.to_string() == point.alias);
-        (fits_headers && is_number).then_some(point)
-    }
+/// `None` if the request is no retry of the bridge's. One that does not open must not run anew.
+pub fn point_of(owner: &Owner<'_>, retry: &Request<'_>) -> Result<Option<ResumptionPoint>, Stop> {
+    let state = retry.param(REQUEST_STATE).filter(|_| retry.method.takes_input());
+    let Some(text) = state.and_then(Json::as_str).filter(|text| text.starts_with(OWN_STATE)) else {
+        return Ok(None);
+    };
+    let sealed = text.strip_prefix(STATE_PREFIX).filter(|own| own.len() <= MAX_STATE_BYTES);
+    let point = sealed.and_then(|own| seal::open(key(owner, request::call_key(retry)), own));
+    let fits_headers = |point: &ResumptionPoint| {
+        point.session.is_well_formed() && !point.last_event_id.contains(char::is_control)
+    };
+    let why = "The requestState has been altered, or belongs to another caller or call";
+    let invalid = || Stop::from(RpcError::invalid_params(why)).with_status(400);
+    point.filter(fits_headers).map(Some).ok_or_else(invalid)
+}
+
+/// Whether the request is a retry with a state that a modern server has given out.
+pub fn has_servers_request_state(request: &Request<'_>) -> bool {
+    let state = request.param(REQUEST_STATE).and_then(Json::as_str);
+    state.is_some_and(|text| !text.starts_with(OWN_STATE))
+}
+
+fn key(owner: &Owner<'_>, call: Key) -> Key {
+    Key::of(&[&owner.identity.0, &call.0])
 }

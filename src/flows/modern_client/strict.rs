@@ -1,7 +1,7 @@
 //! What a modern server checks before it runs a request, and a legacy server does not.
 
-use crate::flows::parts::Exchange;
-use crate::flows::policy::Passage;
+use crate::client::Exchange;
+use crate::policy::Passage;
 use crate::protocol::error::{self, RpcError};
 use crate::protocol::http;
 use crate::protocol::jsonrpc::Request;
@@ -13,11 +13,8 @@ use crate::runtime::body::Parsed;
 use crate::runtime::stop::Stop;
 use crate::translate::envelope::Received;
 
-pub struct ModernRequest<'a> {
-    pub message: Request<'a>,
-    /// `None` for a notification, which needs none.
-    pub envelope: Option<Received<'a>>,
-}
+/// A message, and its envelope. A notification needs none.
+type Inspected<'a> = (Request<'a>, Option<Received<'a>>);
 
 /// Gives the refusal of a client's message the status that a modern server would.
 pub fn with_modern_status(stop: Stop) -> Stop {
@@ -36,18 +33,17 @@ pub fn check<'a>(
     exchange: &Exchange,
     passage: Passage,
     parsed: &'a Parsed<'a>,
-) -> Result<ModernRequest<'a>, Stop> {
-    let request = inspect(exchange, passage, parsed).map_err(with_modern_status)?;
-    let client_info = request.envelope.and_then(|envelope| envelope.client_info);
-    exchange.responder.log.set_filter_state(client_info, &request.message);
-    Ok(request)
+) -> Result<Inspected<'a>, Stop> {
+    let (message, envelope) = inspect(exchange, passage, parsed).map_err(with_modern_status)?;
+    exchange.responder.log.set_filter_state(envelope.and_then(|own| own.client_info), &message);
+    Ok((message, envelope))
 }
 
 fn inspect<'a>(
     exchange: &Exchange,
     passage: Passage,
     parsed: &'a Parsed<'a>,
-) -> Result<ModernRequest<'a>, Stop> {
+) -> Result<Inspected<'a>, Stop> {
     let gate = exchange.gate(passage);
     let batch = gate.read(parsed)?;
     let (false, Some(message)) = (batch.is_array(), batch.request) else {
@@ -57,7 +53,7 @@ fn inspect<'a>(
     };
     if message.id.is_none() {
         gate.check_name(&message)?;
-        return Ok(ModernRequest { message, envelope: None });
+        return Ok((message, None));
     }
     let envelope = Received::of(&message)?;
     check_version(exchange, &envelope.version.as_str().unwrap_or_default())?;
@@ -68,7 +64,7 @@ fn inspect<'a>(
     if message.method == Method::Listen && Filter::of(&message, 0).is_none() {
         return Err(RpcError::invalid_params("params.notifications must be an object").into());
     }
-    Ok(ModernRequest { message, envelope: Some(envelope) })
+    Ok((message, Some(envelope)))
 }
 
 fn check_version(exchange: &Exchange, version: &str) -> Result<(), RpcError> {

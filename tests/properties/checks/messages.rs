@@ -6,7 +6,7 @@ use mcp_bridge::host::queue::Message;
 use mcp_bridge::state::table::Value;
 use mcp_bridge::state::tools::Catalog;
 use mcp_bridge::state::workers::WorkerRecord;
-use mcp_bridge::state::{self, eras, fetches, sessions, upstream_sessions};
+use mcp_bridge::state::{self, fetches, kept_state, profiles, sessions, upstream_sessions};
 use mcp_bridge::translate::tools::ToolFacts;
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +24,8 @@ pub fn decode_or_are_refused(bytes: &[u8]) -> usize {
         round_trip::<Option<WorkerRecord>>(bytes, &mut Vec::new()),
         table_round_trip::<sessions::SessionRecord>(bytes),
         table_round_trip::<upstream_sessions::UpstreamEntry>(bytes),
-        table_round_trip::<eras::CachedEra>(bytes),
+        table_round_trip::<profiles::ServerProfile>(bytes),
+        table_round_trip::<kept_state::KeptState>(bytes),
         table_round_trip::<fetches::Fetches>(bytes),
     ];
     decoded.into_iter().filter(|&decoded| decoded).count()
@@ -33,7 +34,8 @@ pub fn decode_or_are_refused(bytes: &[u8]) -> usize {
 fn table_round_trip<T: Value + PartialEq + Debug>(bytes: &[u8]) -> bool {
     let Some(value) = T::from_bytes(bytes) else { return false };
     let again = value.to_bytes();
-    assert!(again.len() <= bytes.len());
+    // A record of an earlier release gains its missing parts.
+    assert!(again.len() <= bytes.len() + 32);
     assert_eq!(T::from_bytes(&again), Some(value));
     true
 }

@@ -55,7 +55,7 @@ pub fn holds_any_declaration(
 /// Anyone can give any bytes a checksum. What passes for well formed must then stay inside
 /// the envelope of a request. Returns whether they passed.
 pub fn forgery_stays_in_the_envelope(content: &[u8]) -> bool {
-    let checksum = Key::of(&[content, ENDPOINT.as_bytes()]).short();
+    let checksum = Key::of(&[content, ENDPOINT.as_bytes()]).short::<8>();
     let text = ["mcpb1.", &URL_SAFE_NO_PAD.encode([content, &checksum].concat())].concat();
     let id = SessionId::decode(text.as_bytes(), ENDPOINT);
     let Some(SessionId { negotiated, .. }) = id.filter(|id| id.negotiated.is_well_formed()) else {

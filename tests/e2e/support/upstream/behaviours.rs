@@ -16,7 +16,7 @@ fn identity() -> Value {
 }
 
 fn echo_tool() -> Value {
-    json!([{"name": "echo", "inputSchema": {"type": "object"}}])
+    json!([{"name": "echo", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true}}])
 }
 
 /// A result whose text is the call's arguments.

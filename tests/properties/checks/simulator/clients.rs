@@ -240,6 +240,8 @@ impl Clients {
             let fresh = &output.body[reader.read..];
             if fresh.is_empty()
                 || reader.is_replay
+                // Its body is only for a client that does not follow it.
+                || head.status() == 307
                 || stream.heard.starts_with(&output.body)
                 || envoy.callout_bodies.contains(&output.body)
                 // A call may relay the response to another request, which carried its retry.

@@ -5,6 +5,8 @@
 //! with no help from an idle timeout, nothing may be left, and no request may have had two responses.
 
 mod clients;
+#[allow(dead_code, reason = "no fuzz target calls it")]
+mod counting_server;
 mod envoy;
 mod faults;
 mod filter_manager;
@@ -12,6 +14,8 @@ mod filter_manager;
 pub mod held_call;
 #[allow(dead_code, reason = "no fuzz target reads the log")]
 pub mod log;
+#[allow(dead_code, reason = "no fuzz target calls it")]
+pub mod once;
 #[allow(dead_code, reason = "no fuzz target calls it")]
 pub mod parked;
 mod process;
@@ -82,6 +86,7 @@ fn settings(dice: &mut Dice<'_>, may_lack_memory: bool) -> Value {
         "limits": limits,
         "sse_path": "/sse",
         "upstream_era": if dice.one_in(6) { dice.pick(&["modern", "legacy"]) } else { "auto" },
+        "translate": dice.pick(&["when_possible", "when_needed"]),
         "anonymous_sessions": dice.pick(&["per_request", "shared"]),
         "policy_headers": dice.one_in(4),
         "input_requests": !dice.one_in(16),
@@ -151,7 +156,8 @@ pub fn transcript(choices: &[u8], cuts: &[u8]) -> Vec<String> {
     simulation.run_out();
     let Envoy { streams, server, .. } = &simulation.envoy;
     let show = |head: &Headers, body: &[u8]| {
-        let head = head.without_framing();
+        // A cookie's name has the time in it.
+        let head = head.without_framing().filtered(|name| name != "set-cookie");
         let fields = head.iter().map(|(name, value)| format!("{name}: {}", value.escape_ascii()));
         format!("{:?} {}", fields.collect::<BTreeSet<_>>(), String::from_utf8_lossy(body))
     };

@@ -24,7 +24,7 @@ impl Parked {
     pub fn new(kind: Kind, count: usize) -> Self {
         let deployment = Deployment {
             mode: Mode::Single,
-            settings: json!({}),
+            settings: json!({"anonymous_sessions": "shared"}),
             buffer_limits: vec![AMPLE_BUFFER_LIMIT],
             has_get_helper: true,
         };

@@ -6,6 +6,7 @@ use mcp_bridge::protocol::http::{self, Headers};
 use serde_json::{Value, json};
 
 use super::super::Dice;
+use super::counting_server::CountingServer;
 use super::{MODERN, URIS, faults, padding};
 
 pub const MARK: &str = "notification-";
@@ -45,6 +46,8 @@ pub struct Server {
     pub is_terse: bool,
     /// It sends no notifications in response to a held call's later trips.
     pub is_quiet_on_retries: bool,
+    /// It answers in place of all that is here.
+    pub counting: Option<CountingServer>,
     pub log: Vec<Request>,
     /// Each session, and whether the bridge owes it a DELETE.
     pub sessions: BTreeMap<String, bool>,
@@ -62,7 +65,7 @@ impl Response {
         Self::new(status, "text/plain", body.to_owned())
     }
 
-    fn error(status: u16, id: &Value, code: i32, message: &str) -> Self {
+    pub fn error(status: u16, id: &Value, code: i32, message: &str) -> Self {
         let error =
             json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}});
         Self::new(status, http::JSON, error.to_string())
@@ -85,6 +88,7 @@ impl Server {
             is_stalled: false,
             is_terse: false,
             is_quiet_on_retries: false,
+            counting: None,
             log: Vec::new(),
             sessions: BTreeMap::new(),
         }
@@ -92,6 +96,9 @@ impl Server {
 
     pub fn respond(&mut self, request: Request, dice: &mut Dice<'_>) -> Response {
         let message = serde_json::from_slice(&request.body).unwrap_or_default();
+        if let Some(counting) = &mut self.counting {
+            return counting.respond(&request.head, &message, dice);
+        }
         let session = request.head.text(http::SESSION_ID).unwrap_or_default().into_owned();
         let mut response = match self.era {
             Era::Modern => self.modern(&request.head, &message, dice),

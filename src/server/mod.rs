@@ -1,0 +1,27 @@
+//! The server as the flows see it: its profile and tools, what a response means, and sending a
+//! request by whichever way is open. Each module imports only those that are listed ahead of it.
+
+pub mod classify;
+pub mod era;
+pub mod plan;
+
+pub mod profile;
+
+mod response;
+
+mod callout;
+
+pub mod probe;
+
+mod send;
+
+pub mod notification_relay;
+pub mod session;
+pub mod tools;
+pub mod trips;
+
+pub use callout::explain;
+pub use response::{Part, ServerResponse, ignore_requests};
+pub use send::{
+    MAX_RESENDS, NotRun, Purpose, Reason, Reviewed, redirect, review, send, send_on_route,
+};

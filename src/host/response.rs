@@ -25,9 +25,8 @@ pub struct ResponseWriter {
     is_kept_open: bool,
     /// Once a chunk has been paused on: the most that Envoy's buffer is known to take.
     buffer_room: Option<usize>,
-    /// A later filter has buffered the whole body, so the one chunk is Envoy's buffer itself.
-    is_buffered_by_neighbour: bool,
-    has_had_chunk: bool,
+    /// How many chunks the server has sent.
+    chunks: usize,
     pub late_write: Option<LateWrite>,
     /// For a reply that earlier filters do not see.
     local_reply_headers: Headers,
@@ -221,10 +220,10 @@ impl ResponseWriter {
 
     /// Notes how far the server has come, ahead of the exchange's reaction to a frame.
     pub fn note_progress(&mut self, is_chunk: bool, is_last: bool) {
-        self.has_had_chunk |= is_chunk;
+        self.chunks += usize::from(is_chunk);
         if is_last {
             use ServerProgress::{Ended, EndedWithoutBody};
-            self.server = if self.has_had_chunk { Ended } else { EndedWithoutBody };
+            self.server = if self.chunks > 0 { Ended } else { EndedWithoutBody };
         }
     }
 
@@ -239,11 +238,17 @@ impl ResponseWriter {
         }
     }
 
-    /// Call it for a head that has a body. If the server has ended by then, a later filter has held
-    /// the head back for the body.
-    pub fn check_for_buffering_neighbour(&mut self, host: &dyn Host) {
-        self.is_buffered_by_neighbour =
-            self.is_watched() && !self.is_relayed && body_end::has_server_ended(host);
+    /// A body that comes whole may have been buffered by a later filter. Its chunk is then Envoy's
+    /// buffer itself, and the limit applies. So a translation that is larger goes as a late write, or
+    /// as a local reply once the limit has proved to be low.
+    pub fn guard_whole_chunk(&mut self, host: &dyn Host, size: usize, assumed_limit: usize) {
+        let has_grown = self.unwritten_bytes() > size.max(MIN_BUFFER_LIMIT);
+        if has_grown && self.chunks == 1 && !self.is_relayed && body_end::has_server_ended(host) {
+            let is_limit_low = assumed_limit == MIN_BUFFER_LIMIT;
+            self.buffer_room =
+                Some(if is_limit_low { assumed_limit } else { self.unwritten_bytes() });
+            self.is_kept_open = true;
+        }
     }
 }
 
@@ -252,10 +257,6 @@ impl ResponseWriter {
     /// Carries out what the exchange has asked for, as far as this callback allows.
     pub fn advance(&mut self, host: &dyn Host, frame: Option<Frame>) -> Verdict {
         let has_ended = self.has_server_ended();
-        if let (true, Some(Frame::Body { size, .. })) = (self.is_buffered_by_neighbour, frame) {
-            // The limit applies to this chunk already, so its translation goes as a late write.
-            self.buffer_room = Some(MIN_BUFFER_LIMIT.max(size).max(self.unwritten_bytes()));
-        }
         match std::mem::take(&mut self.state) {
             state @ (State::Passing | State::Observed) => {
                 self.state = state;
@@ -286,7 +287,7 @@ impl ResponseWriter {
         if size > 0 {
             host.replace_body(Response, &[]);
         }
-        if !self.has_server_ended() && !self.is_kept_open && self.buffer_room.is_none() {
+        if !self.has_server_ended() && !self.is_kept_open {
             return Verdict::Discard;
         }
         self.buffer_room.get_or_insert(MIN_BUFFER_LIMIT);

@@ -186,7 +186,12 @@ impl Stream {
     }
 
     /// Does what the exchange has asked for, as far as this callback allows.
-    pub fn advance(&mut self, host: &dyn Host, callback: Callback) -> (Verdict, Option<LateWrite>) {
+    pub fn advance(
+        &mut self,
+        host: &dyn Host,
+        callback: Callback,
+        assumed_limit: usize,
+    ) -> (Verdict, Option<LateWrite>) {
         if self.reply.is_some() {
             self.drop_request();
             self.forward = None;
@@ -208,23 +213,23 @@ impl Stream {
                 return (if is_reset { Verdict::Pause } else { Verdict::Continue }, late_write);
             }
             (None, Some(frame)) => self.request.hold(host, frame),
-            (None, None) => self.advance_response(host, callback.frame(Direction::Response)),
+            (None, None) => {
+                let frame = callback.frame(Direction::Response);
+                match (frame, self.relay_target) {
+                    (Some(Frame::Head { end: false }), Some(target)) => {
+                        self.response.start_relay(host, target);
+                    }
+                    (Some(Frame::Body { size, .. }), _) => {
+                        self.response.guard_whole_chunk(host, size, assumed_limit);
+                    }
+                    _ => {}
+                }
+                self.response.advance(host, frame)
+            }
         };
         self.has_buffered |= verdict == Verdict::Pause
             && matches!(callback, Callback::Stream(_, Frame::Body { .. }));
         (verdict, self.response.late_write.take())
-    }
-
-    fn advance_response(&mut self, host: &dyn Host, frame: Option<Frame>) -> Verdict {
-        let body_follows = frame == Some(Frame::Head { end: false });
-        if let (true, Some(target)) = (body_follows, self.relay_target) {
-            self.response.start_relay(host, target);
-        }
-        let verdict = self.response.advance(host, frame);
-        if body_follows {
-            self.response.check_for_buffering_neighbour(host);
-        }
-        verdict
     }
 
     fn drop_request(&mut self) {

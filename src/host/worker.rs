@@ -340,8 +340,8 @@ impl Worker {
         callback: Callback,
         event: Option<Event>,
     ) -> (Verdict, Option<LateWrite>) {
+        let limit = self.assumed_buffer_limit.get();
         if let Some(event) = event {
-            let limit = self.assumed_buffer_limit.get();
             let room = running.stream.as_ref().map_or(0, |own| own.response.last_write_room(limit));
             for action in running.task.handle(event, room) {
                 self.perform(context, running, callback, action);
@@ -350,7 +350,7 @@ impl Worker {
         let mut outcome = (Verdict::Continue, None);
         let mut unwritten_bytes = 0;
         if let Some(stream) = &mut running.stream {
-            outcome = stream.advance(self.host(), callback);
+            outcome = stream.advance(self.host(), callback, limit);
             unwritten_bytes = stream.response.unwritten_bytes();
             if stream.wants_callback() && !running.has_write_queued {
                 running.has_write_queued = true;

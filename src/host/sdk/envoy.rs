@@ -124,6 +124,7 @@ impl Host for Envoy {
         read_map(head_of(direction))
     }
 
+    /// Writing the whole map is one crossing, but takes Envoy nearly twice as long as six edits.
     fn edit_headers(&self, direction: Direction, edits: &[HeaderEdit]) {
         for (name, value) in edits {
             _ = hostcalls::set_map_value(head_of(direction), name, value.as_deref());

@@ -78,7 +78,7 @@ fn a_debug_line_makes_no_crossing_until_envoy_logs_that_level() {
 fn a_legacy_clients_small_call_makes_few_crossings() {
     let gateway = gateway();
     let session = gateway.session(LATEST);
-    assert_at_most(&crossings(&gateway, || session.post(echo_call())), 41, 73);
+    assert_at_most(&crossings(&gateway, || session.post(echo_call())), 40, 73);
 }
 
 #[test]

@@ -68,7 +68,7 @@ impl Filter {
     pub fn on_shutdown(&self) -> bool {
         match self {
             Self::Worker(worker) => worker.on_shutdown(),
-            Self::Inner(_) => true,
+            Self::Inner(relay) => relay.on_shutdown(),
         }
     }
 }

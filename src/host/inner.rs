@@ -11,7 +11,7 @@ use super::calls::{Direction, Frame, Host, Verdict};
 use super::pair::{self, InnerStream, Instruction, RelayTarget};
 use super::platform::HostPlatform;
 use super::queue::{self, Message};
-use super::slot::{LIVENESS_TIMEOUT, NO_QUEUE, WorkerSlot};
+use super::slot::{HEARTBEAT_INTERVAL, NO_QUEUE, WorkerSlot};
 use crate::config::Config;
 use crate::protocol::http::{self, HeaderEdit};
 use crate::runtime::event::LocalReply;
@@ -79,22 +79,23 @@ impl InnerRelay {
     }
 
     pub fn on_tick(&self) {
-        self.host().set_tick_period(0);
         if let Some(Some(slot)) = self.slot.get() {
+            WorkerRecord::update(self.host(), slot.id, |_| {});
             slot.reclaim_from_silent();
         }
     }
 
+    pub fn on_shutdown(&self) -> bool {
+        self.host().set_tick_period(0);
+        true
+    }
+
     pub fn on_queue_ready(&self, queue: u32) {
         let bytes = self.host().dequeue(queue).unwrap_or_default();
-        match (queue::decode(&bytes), self.slot.get()) {
-            (Some(Message::LivenessCheck), Some(Some(slot))) => {
-                WorkerRecord::update(self.host(), slot.id, |_| {});
-            }
-            (Some(Message::Resume { context, edits, body, relay_response }), _) => {
-                self.resume(context, &edits, body, relay_response);
-            }
-            _ => {}
+        if let Some(Message::Resume { context, edits, body, relay_response }) =
+            queue::decode(&bytes)
+        {
+            self.resume(context, &edits, body, relay_response);
         }
     }
 
@@ -136,7 +137,7 @@ impl InnerRelay {
 
     fn slot(&self) -> Option<&WorkerSlot> {
         let claim = || {
-            self.host().set_tick_period(LIVENESS_TIMEOUT);
+            self.host().set_tick_period(HEARTBEAT_INTERVAL);
             WorkerSlot::claim(&self.platform)
         };
         self.slot.get_or_init(claim).as_ref()

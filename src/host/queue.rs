@@ -17,8 +17,6 @@ pub const VERSION: u8 = 5;
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Message<'a> {
-    /// Asks an instance of either kind to show that it is alive.
-    LivenessCheck,
     /// From a worker to itself: it has deferred one piece of work to this callback.
     RunDeferred,
     Signal {

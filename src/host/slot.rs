@@ -1,24 +1,27 @@
 //! An instance's place among the others of its process, and the recovery of what a VM that has
 //! trapped leaves behind.
 //!
-//! A trap runs no callback, and a new VM cannot tell which one it replaces. So each new instance
-//! sends every other a liveness check, and reclaims what those that stay silent hold. An
-//! instance whose messages have another version stays silent too, and no signal could reach it.
+//! A trap runs no callback, and a new VM cannot tell which one it replaces. So each instance writes
+//! its record at intervals, and a new one reclaims what those that stay silent hold. It must not ask
+//! them by queue: Envoy would wake whichever context of the new VM has the dead root's number, and
+//! the crate panics if that is a stream.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::calls::Host;
 use super::platform::HostPlatform;
-use super::queue::{Message, VERSION};
+use super::queue::VERSION;
 use crate::flows;
 use crate::runtime::platform::Platform;
 use crate::state::process::Process;
 use crate::state::workers::{WorkerId, WorkerRecord};
 use crate::state::{FORMAT, Millis};
 
+pub const HEARTBEAT_INTERVAL: Millis = 1000;
+
 /// A worker that was only slow takes back what it holds when it next runs.
-pub const LIVENESS_TIMEOUT: Millis = 3000;
+const LIVENESS_TIMEOUT: Millis = 3000;
 
 /// Losing its queue could not be undone, so a silent instance keeps its slot for this long.
 const SLOT_REUSE_DELAY: Millis = 60_000;
@@ -30,14 +33,14 @@ pub struct WorkerSlot {
     platform: Rc<HostPlatform>,
     pub id: WorkerId,
     pub queue: u32,
-    /// The records of the other instances, as they were when their checks were sent.
+    /// The records of the other instances, as they were when this slot was claimed.
     checked: RefCell<Vec<WorkerRecord>>,
+    claimed_at: Millis,
 }
 
 impl WorkerSlot {
-    /// Called at an instance's first request, because the main thread configures one too. Call
-    /// [`Self::reclaim_from_silent`] once [`LIVENESS_TIMEOUT`] has passed. `None` if Envoy gives no
-    /// queue.
+    /// Called at an instance's first request, because the main thread configures one too. `None` if
+    /// Envoy gives no queue.
     pub fn claim(platform: &Rc<HostPlatform>) -> Option<Self> {
         let host = &*platform.host;
         let mut checked = Vec::new();
@@ -57,13 +60,15 @@ impl WorkerSlot {
         // Each message comes with one wake-up, and the slot's last holder has had those.
         while host.dequeue(queue).is_some() {}
         WorkerRecord::create(host, id, queue);
-        for other in &checked {
-            Message::LivenessCheck.send(host, other.queue);
-        }
-        Some(Self { platform: Rc::clone(platform), id, queue, checked: RefCell::new(checked) })
+        let (checked, claimed_at) = (RefCell::new(checked), host.now());
+        Some(Self { platform: Rc::clone(platform), id, queue, checked, claimed_at })
     }
 
+    /// Call it at each heartbeat. It acts once, when the others have had time to write.
     pub fn reclaim_from_silent(&self) {
+        if self.platform.now() < self.claimed_at + LIVENESS_TIMEOUT {
+            return;
+        }
         for record in self.checked.take() {
             flows::reclaim_if_unchanged(&*self.platform, &record);
         }

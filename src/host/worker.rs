@@ -19,7 +19,7 @@ use super::calls::{Direction, Frame, Host, LateWrite, Verdict};
 use super::platform::HostPlatform;
 use super::queue::{self, Message};
 use super::response::MIN_BUFFER_LIMIT;
-use super::slot::{LIVENESS_TIMEOUT, WorkerSlot};
+use super::slot::{HEARTBEAT_INTERVAL, WorkerSlot};
 use super::stream::{self, Callback, FlagCheck, Stream};
 use super::timers::Timers;
 use crate::config::Config;
@@ -74,7 +74,7 @@ pub struct Worker {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Upkeep {
     PublishGauges,
-    ReclaimFromSilentWorkers,
+    Heartbeat,
     DeleteIdleUpstreamSessions,
     CheckShutdown,
 }
@@ -124,7 +124,7 @@ impl Worker {
             let slot = WorkerSlot::claim(&self.platform)?;
             Process::announce(self.host(), slot.id.slot, slot.queue);
             self.runtime.budget.attach(slot.id);
-            self.schedule(Upkeep::ReclaimFromSilentWorkers, LIVENESS_TIMEOUT);
+            self.schedule(Upkeep::Heartbeat, HEARTBEAT_INTERVAL);
             Some(slot)
         };
         self.slot.get_or_init(claim).as_ref()
@@ -196,12 +196,6 @@ impl Worker {
     pub fn on_queue_ready(&self, queue: u32) {
         let message = self.host().dequeue(queue).unwrap_or_default();
         match queue::decode(&message) {
-            Some(Message::LivenessCheck) => {
-                self.runtime.budget.publish();
-                if let Some(slot) = self.slot() {
-                    Process::announce(self.host(), slot.id.slot, slot.queue);
-                }
-            }
             Some(Message::RunDeferred) => _ = self.run_next_deferred(),
             Some(Message::Signal { signal: Signal::GiveWay { resource, group }, .. }) => {
                 self.runtime.budget.revoke_from(resource, group);
@@ -443,14 +437,25 @@ impl Worker {
         });
     }
 
+    /// A worker that was presumed dead also takes back its holdings and its signals.
+    fn show_liveness(&self) {
+        let Some(slot) = self.slot() else { return };
+        self.runtime.budget.publish();
+        if Process::load(self.host()).queue(slot.id.slot).is_none() {
+            Process::announce(self.host(), slot.id.slot, slot.queue);
+        }
+        slot.reclaim_from_silent();
+    }
+
     fn do_upkeep(&self) {
         let now = self.host().now();
         let due: Vec<_> = self.upkeep.borrow_mut().extract_if(.., |_, due| *due <= now).collect();
         for (job, _) in due {
             match job {
                 Upkeep::PublishGauges => self.runtime.budget.publish(),
-                Upkeep::ReclaimFromSilentWorkers => {
-                    self.slot().into_iter().for_each(WorkerSlot::reclaim_from_silent)
+                Upkeep::Heartbeat => {
+                    self.show_liveness();
+                    self.schedule(job, HEARTBEAT_INTERVAL);
                 }
                 Upkeep::DeleteIdleUpstreamSessions => {
                     let (deletions, delay) = flows::reap_idle_sessions(&self.runtime);

@@ -100,8 +100,11 @@ envoyGateway:
     # The GatewayClass. Set it only if its EnvoyProxy has mergeGateways.
     mergedClass: ""
 
-# These need the Prometheus Operator.
 monitoring:
+  # Write the access log of envoy.yaml to the proxy's standard output, for MCP requests only. Set it in one
+  # release for each proxy. On Envoy Gateway it is in the EnvoyProxy, and replaces the class's access logs.
+  accessLog: false
+  # The others need the Prometheus Operator.
   podMonitor: false
   # A PrometheusRule for the PodMonitor's metrics.
   alerts: false

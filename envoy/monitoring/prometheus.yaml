@@ -7,6 +7,11 @@ scrape_configs:
   static_configs:
   - targets: ["127.0.0.1:9901"]
   metric_relabel_configs:
+  # A histogram's suffix goes ahead of its labels.
+  - source_labels: [__name__]
+    regex: (mcp_bridge_request_duration_ms)(_server_.+)(_bucket|_sum|_count)
+    target_label: __name__
+    replacement: $1$3$2
   # Each pair of rules copies the last label out of the name, and then removes it from the name.
   - source_labels: [__name__]
     regex: (mcp_bridge_evictions)_table_(.+)
@@ -33,11 +38,19 @@ scrape_configs:
     target_label: __name__
     replacement: $1
   - source_labels: [__name__]
-    regex: (mcp_bridge_(?:refusals|losses)_server_.+)_reason_(.+)
+    regex: (mcp_bridge_(?:refusals|losses|failures|resends)_server_.+)_reason_(.+)
     target_label: reason
     replacement: $2
   - source_labels: [__name__]
-    regex: (mcp_bridge_(?:refusals|losses)_server_.+)_reason_(.+)
+    regex: (mcp_bridge_(?:refusals|losses|failures|resends)_server_.+)_reason_(.+)
+    target_label: __name__
+    replacement: $1
+  - source_labels: [__name__]
+    regex: (mcp_bridge_failures_server_.+)_fault_(.+)
+    target_label: fault
+    replacement: $2
+  - source_labels: [__name__]
+    regex: (mcp_bridge_failures_server_.+)_fault_(.+)
     target_label: __name__
     replacement: $1
   - source_labels: [__name__]
@@ -49,11 +62,11 @@ scrape_configs:
     target_label: __name__
     replacement: $1
   - source_labels: [__name__]
-    regex: (mcp_bridge_requests_server_.+)_method_(.+)
+    regex: (mcp_bridge_(?:requests|request_duration_ms_[a-z]+)_server_.+)_method_(.+)
     target_label: method
     replacement: $2
   - source_labels: [__name__]
-    regex: (mcp_bridge_requests_server_.+)_method_(.+)
+    regex: (mcp_bridge_(?:requests|request_duration_ms_[a-z]+)_server_.+)_method_(.+)
     target_label: __name__
     replacement: $1
   - source_labels: [__name__]

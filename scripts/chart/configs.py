@@ -18,6 +18,7 @@ CLUSTER = ("  - name: mcp_server\n    type:", "  - name: admin\n")
 ENDPOINT = ("        - endpoint:\n", "  - name: admin\n")
 LUA_MATCHER = ("              # Calls skip the script", "              extension_config:\n")
 OVERLOAD_MANAGER = ("overload_manager:\n  refresh", "\n# A Wasm filter's stats")
+LOG_FORMAT = ("                json_format:\n", "\n\n")
 SETTINGS = "                    {}\n"
 
 

@@ -110,7 +110,7 @@ def chart_values(settings: dict) -> dict:
                 mergedClass=optional_text(NAME),
             ),
         ),
-        monitoring=record(podMonitor=BOOLEAN, alerts=BOOLEAN, labels=LABELS, podLabels=LABELS),
+        monitoring=record(accessLog=BOOLEAN, podMonitor=BOOLEAN, alerts=BOOLEAN, labels=LABELS, podLabels=LABELS),
     )
 
 

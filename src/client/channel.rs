@@ -7,6 +7,7 @@ use super::responder::Phase;
 use super::session::{STREAM_GRACE, Session};
 use crate::protocol::sse;
 use crate::runtime::budget::Permit;
+use crate::runtime::cause::Cause;
 use crate::runtime::event::{Resource, Signal};
 use crate::runtime::inbox::Closure;
 use crate::runtime::stop::Stop;
@@ -121,7 +122,11 @@ impl<'a> ClientChannel<'a> {
 
     pub async fn ask(&mut self, questions: String) -> Result<(), Stop> {
         let why = "The server needs input, but the client has no open GET stream that can take the request";
-        if self.try_ask(questions).await? { Ok(()) } else { Err(Stop::failed(why)) }
+        if self.try_ask(questions).await? {
+            Ok(())
+        } else {
+            Err(Stop::failed(why).because(Cause::CannotAsk))
+        }
     }
 
     /// Says whether there was a way to send the requests.
@@ -187,7 +192,7 @@ impl<'a> ClientChannel<'a> {
         if !self.can_resume() {
             if !self.push_on_get(&events).await? {
                 let why = "The result is too large for a response that has already begun, and the client has no GET stream that can take it";
-                return Err(Stop::failed(why));
+                return Err(Stop::failed(why).because(Cause::BufferLimit));
             }
             responder.end_with_events(String::new());
             return Ok(());

@@ -3,6 +3,7 @@
 use super::request::ClientRequest;
 use crate::protocol::error::RpcError;
 use crate::protocol::http::{self, Headers};
+use crate::runtime::cause::Cause;
 use crate::runtime::stop::Stop;
 use crate::state::Key;
 use crate::state::session_id::AcceptedOrigin;
@@ -41,7 +42,7 @@ impl Cors {
             return Ok(());
         }
         let why = "This Origin is neither the one that opened the session nor in allowed_origins";
-        Err(Stop::refused(403, "origin", RpcError::invalid_request(why)))
+        Err(Stop::refused(403, Cause::Origin, RpcError::invalid_request(why)))
     }
 
     pub fn headers(self, request: &ClientRequest) -> Option<Headers> {

@@ -11,6 +11,7 @@ use crate::policy::{Approved, Checked, Gate, Passage};
 use crate::protocol::error::RpcError;
 use crate::protocol::http;
 use crate::runtime::body::Body;
+use crate::runtime::cause::Cause;
 use crate::runtime::event::StreamAction;
 use crate::runtime::inbox::Inbox;
 use crate::runtime::platform::Platform;
@@ -129,7 +130,11 @@ impl Exchange {
             let begun = |inbox: &mut Inbox| inbox.has_request_begun().then_some(());
             if task.wait(Some(deadline.min(task.now() + CONTINUE_WAIT)), begun).await?.is_none() {
                 let why = "The bridge needs the body before it asks the server: send the request without Expect, or turn off proxy_100_continue";
-                return Err(Stop::refused(417, "expect_continue", RpcError::invalid_request(why)));
+                return Err(Stop::refused(
+                    417,
+                    Cause::ExpectContinue,
+                    RpcError::invalid_request(why),
+                ));
             }
         }
         task.wait(Some(deadline), Inbox::take_request).await?.ok_or_else(|| {

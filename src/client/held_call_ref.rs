@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exchange::Exchange;
 use crate::protocol::error::RpcError;
+use crate::runtime::cause::Cause;
 use crate::runtime::stop::Stop;
 use crate::state::process::Process;
 use crate::state::{Address, Key, decode, encode};
@@ -44,7 +45,7 @@ impl HeldCallRef {
         }
         let why = "The call is held by another Envoy process: replicas need session affinity on Mcp-Session-Id";
         exchange.warn("affinity", why);
-        Err(Stop::refused(409, "affinity", RpcError::invalid_request(why)))
+        Err(Stop::refused(409, Cause::Affinity, RpcError::invalid_request(why)))
     }
 
     fn decode(text: &str) -> Option<Self> {

@@ -7,7 +7,7 @@ pub mod held_call_ref;
 pub mod identity;
 pub mod quirks;
 pub mod request;
-mod request_log;
+pub mod request_log;
 mod responder;
 pub mod session;
 

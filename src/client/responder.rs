@@ -63,7 +63,7 @@ impl Responder {
         Self {
             task: Rc::clone(task),
             request: Rc::clone(request),
-            log: RequestLog::new(task, request.revision),
+            log: RequestLog::new(task, request),
             phase: Cell::new(Phase::Awaiting),
             cors: Cell::new(Cors::of(request, None)),
             id: RefCell::default(),
@@ -347,10 +347,11 @@ impl Responder {
         self.log.record_outcome(Outcome::Bridged);
     }
 
-    /// A GET that gets no stream. Some clients choke on any body or type here.
+    /// A GET that gets no stream. That is an answer, and no failure. Some clients choke on any body
+    /// or type here.
     pub fn refuse_stream(&self) -> Ending {
         self.send_local(405, Headers::default().with("allow", "POST, DELETE"), Vec::new());
-        Ok(Outcome::Refused)
+        Ok(Outcome::Bridged)
     }
 
     /// Answers with none of the server's head.
@@ -400,13 +401,12 @@ impl Responder {
 
     /// Counts a refusal, and returns its JSON-RPC response.
     pub fn error_response(&self, refusal: &Refusal) -> String {
-        self.log.note_error(Some(refusal.error.code));
-        match refusal.reason {
-            Some(reason) => {
-                self.task.count_refusal(reason);
-                self.log.record_outcome(Outcome::Refused);
-            }
-            None => self.log.record_outcome(Outcome::Failed),
+        self.task.report_failure(refusal.cause, Some(refusal.error.code));
+        if refusal.is_failure {
+            self.log.record_outcome(Outcome::Failed);
+        } else {
+            self.task.count_refusal(refusal.cause);
+            self.log.record_outcome(Outcome::Refused);
         }
         let omits_id =
             self.log.revision().is_some_and(|revision| revision.supports(Feature::ErrorsWithoutId));
@@ -447,9 +447,9 @@ impl Responder {
                 .act(StreamAction::Write(self.take_backlog() + &sse::message(&message)));
         }
         // With no request to answer, only the status can say that something failed.
-        let status = match (refusal.status, has_id, refusal.reason) {
-            (200, false, Some(_)) => 400,
-            (200, false, None) => 502,
+        let status = match (refusal.status, has_id, refusal.is_failure) {
+            (200, false, false) => 400,
+            (200, false, true) => 502,
             (status, ..) => status,
         };
         self.respond(status, message);

@@ -11,6 +11,7 @@ use crate::protocol::json::Document;
 use crate::protocol::jsonrpc::{self, Request};
 use crate::protocol::revision::{Feature, Revision};
 use crate::runtime::budget::Permit;
+use crate::runtime::cause::Cause;
 use crate::runtime::event::Signal;
 use crate::runtime::stats::Stat;
 use crate::runtime::stop::Stop;
@@ -216,5 +217,5 @@ fn request_digest(id: &str) -> Key {
 fn stream_is_elsewhere() -> Stop {
     let why =
         "The session's SSE stream is closed, or is on another replica: HTTP+SSE needs affinity";
-    Stop::refused(404, "unknown_session", RpcError::invalid_request(why))
+    Stop::refused(404, Cause::UnknownSession, RpcError::invalid_request(why))
 }

@@ -8,7 +8,7 @@ use crate::policy::{Approved, Checked, Passage, ServerEra};
 use crate::protocol::error::RpcError;
 use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::{Message, Request, Response};
-use crate::protocol::meta::RESULT_TYPE;
+use crate::protocol::meta::{CLIENT_INFO, RESULT_TYPE};
 use crate::protocol::method::Method;
 use crate::protocol::revision::ProtocolEra;
 use crate::protocol::{http, mirror};
@@ -78,6 +78,7 @@ pub fn check_unread(exchange: &Exchange) -> Result<Option<Checked>, Stop> {
 
 pub async fn unread(exchange: &Exchange, checked: Checked) -> Ending {
     exchange.debug(format_args!("passed unread, since client and server are of one era"));
+    exchange.responder.log.note_passing();
     if !profile::is_detected(exchange) {
         exchange.forward(checked.untranslated(None), Watch::Nothing);
         return Ok(Outcome::Passed);
@@ -116,6 +117,7 @@ pub async fn serve(
     let passed = Passed::of(exchange, &parsed, kind);
     let approved = approve(exchange, &parsed, kind, known).await?.untranslated(Some(&pending.body));
     drop(parsed);
+    exchange.responder.log.note_passing();
     // The server would refuse an id of the bridge's.
     let strips_id = exchange.request.has_bridge_session() && kind.client() == ProtocolEra::Legacy;
     let approved: Approved = approved.with(strips_id.then(|| http::unset(http::SESSION_ID)));
@@ -165,6 +167,11 @@ impl Passed {
         {
             exchange.responder.log.set_revision(revision);
         }
+        let in_params = request.param("clientInfo").filter(|_| kind.is_initialize());
+        exchange
+            .responder
+            .log
+            .set_filter_state(in_params.or_else(|| request.meta(CLIENT_INFO)), &request);
         let id = request.id.map(|id| id.raw().to_owned());
         Self { id, method: request.method, has_cursor: request.param("cursor").is_some() }
     }

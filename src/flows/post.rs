@@ -12,6 +12,7 @@ use crate::protocol::method::Method;
 use crate::protocol::revision::ProtocolEra;
 use crate::protocol::{meta, mirror};
 use crate::runtime::body::{Body, Parsed};
+use crate::runtime::cause::Cause;
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
 use crate::server::plan::{self, Form, Known, OnRefusal, RequestKind};
@@ -108,7 +109,9 @@ async fn give_up(
         _ => "The server refuses the request's era: check upstream_era in mcp-bridge",
     };
     // A legacy client hands an error to its caller only if the status is 200.
-    Err(Stop::failed(why).with_status(if exchange.request.has_modern_head() { 502 } else { 200 }))
+    Err(Stop::failed(why)
+        .because(Cause::WrongEra)
+        .with_status(if exchange.request.has_modern_head() { 502 } else { 200 }))
 }
 
 /// What the plan needs, after a probe if only that can tell.

@@ -4,7 +4,7 @@
 use std::rc::Rc;
 
 use super::passed;
-use crate::client::{ClientRequest, Exchange};
+use crate::client::{ClientRequest, Exchange, request_log};
 use crate::config::UpstreamEra;
 use crate::policy::{Checked, Gate, Passage, ServerEra};
 use crate::protocol::method::Method;
@@ -12,7 +12,7 @@ use crate::protocol::revision::ProtocolEra;
 use crate::protocol::{http, mirror};
 use crate::runtime::budget::{Account, Permit};
 use crate::runtime::event::Resource;
-use crate::runtime::stats::{Outcome, Stat};
+use crate::runtime::stats::{LogField, Outcome, Stat};
 use crate::runtime::task::Task;
 use crate::runtime::worker::Runtime;
 use crate::server::classify::{self, Sent};
@@ -68,6 +68,12 @@ impl UnreadCall {
         status.is_some_and(|status| classify::needs_message(Sent::Modern, status))
     }
 
+    pub fn log_fields(&self) -> impl Iterator<Item = LogField> {
+        let head =
+            request_log::fields_of_head(&self.request, self.request.revision, self.method.as_str());
+        head.into_iter().chain([request_log::outcome_field(Outcome::Passed)])
+    }
+
     pub fn count_as_passed(self, runtime: &Runtime) {
         let (server, revision) = (Rc::clone(&self.request.server.name), self.request.revision);
         let (method, outcome) = (self.method.as_str(), Outcome::Passed);
@@ -81,6 +87,7 @@ impl UnreadCall {
         Task::new(runtime, account, address, server_name, false, |task| async move {
             let (exchange, _permits) = (Exchange::new(task, request), permits);
             exchange.responder.log.set_method(method.as_str());
+            exchange.responder.log.note_passing();
             exchange.note_forwarded(Checked::default());
             exchange.responder.conclude(passed::finish_unread(&exchange).await);
         })

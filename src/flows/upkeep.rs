@@ -34,7 +34,7 @@ pub fn prepare(runtime: &Runtime) {
 }
 
 fn show_what_is_configured(runtime: &Runtime) {
-    runtime.platform.set_gauge(Stat::Build, 1);
+    runtime.platform.record(Stat::Build, 1);
     for server in runtime.config.servers() {
         match server.upstream_era {
             UpstreamEra::Legacy => runtime.show_era(&server.name, Era::Legacy),

@@ -2,6 +2,7 @@
 
 use crate::protocol::http::{HeaderEdit, Headers};
 use crate::runtime::event::{Callout, LocalReply};
+use crate::runtime::stats::StatKind;
 use crate::state::{Millis, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +48,7 @@ pub enum Verdict {
 pub trait Host: Store {
     fn now(&self) -> Millis;
     fn random_seed(&self) -> Option<[u8; 32]>;
-    fn define_metric(&self, name: &str, is_gauge: bool) -> Option<u32>;
+    fn define_metric(&self, name: &str, kind: StatKind) -> Option<u32>;
     fn increment_metric(&self, metric: u32, change: i64);
     fn record_metric(&self, metric: u32, value: u64);
     /// Zero stops the tick.

@@ -29,7 +29,7 @@ impl HostPlatform {
     }
 
     fn metric(&self, stat: Stat) -> Option<u32> {
-        let define = |stat: &Stat| self.host.define_metric(&stat.name(), stat.is_gauge());
+        let define = |stat: &Stat| self.host.define_metric(&stat.name(), stat.kind());
         *self.metrics.borrow_mut().entry(stat).or_insert_with_key(define)
     }
 
@@ -76,7 +76,7 @@ impl Platform for HostPlatform {
         }
     }
 
-    fn set_gauge(&self, stat: Stat, value: u64) {
+    fn record(&self, stat: Stat, value: u64) {
         if let Some(metric) = self.metric(stat) {
             self.host.record_metric(metric, value);
         }

@@ -24,6 +24,7 @@ use super::stream::{self, Callback, FlagCheck, Stream};
 use super::timers::Timers;
 use crate::config::Config;
 use crate::flows::{self, UnreadCall};
+use crate::runtime::cause::Cause;
 use crate::runtime::event::{Action, Event, LocalReply, Signal};
 use crate::runtime::platform::Platform;
 use crate::runtime::task::Task;
@@ -258,7 +259,7 @@ impl Worker {
         }
         if stream.awaits_translated_response && self.platform.has_redirected_internally() {
             self.expects_redirected_request.set(true);
-            running.task.report_refusal("internal_redirect", INTERNAL_REDIRECT);
+            running.task.report_refusal(Cause::InternalRedirect, INTERNAL_REDIRECT);
         }
         Some(Event::Closed { was_cut_short })
     }
@@ -277,7 +278,7 @@ impl Worker {
     fn check_buffer_limit(&self, task: &Task) -> bool {
         let has_passed = self.platform.has_passed_buffer_limit();
         if has_passed {
-            task.report_refusal("buffer_limit", BUFFER_LIMIT_ADVICE);
+            task.report_refusal(Cause::BufferLimit, BUFFER_LIMIT_ADVICE);
         }
         has_passed
     }

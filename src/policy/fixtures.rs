@@ -28,7 +28,7 @@ impl Store for EmptyPlatform {
 }
 
 impl Platform for EmptyPlatform {
-    fn set_gauge(&self, _: Stat, _: u64) {}
+    fn record(&self, _: Stat, _: u64) {}
     fn now(&self) -> Millis {
         0
     }

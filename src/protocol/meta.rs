@@ -1,6 +1,6 @@
 //! The fields that 2026-07-28 added to every message.
 
-use super::json::Json;
+use super::json::{Json, Pieces};
 
 pub const META: &str = "_meta";
 pub const PROGRESS_TOKEN: &str = "progressToken";
@@ -51,4 +51,15 @@ impl LogLevel {
     pub fn as_str(self) -> &'static str {
         Self::NAMES.get(self.0).copied().unwrap_or_default()
     }
+}
+
+/// The members of a `_meta` that hold W3C trace context.
+pub fn trace_context(meta: Option<Json<'_>>) -> Pieces {
+    let (keys, mut members) = (["traceparent", "tracestate", "baggage"], Pieces::default());
+    for (key, value) in keys.into_iter().zip(meta.map_or([None; 3], |meta| meta.pick(keys))) {
+        if let Some(value) = value {
+            members.member(key, value.raw());
+        }
+    }
+    members
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::body::{Body, Chunks};
 use super::budget::{self, Account, Permit};
+use super::cause::Cause;
 use super::event::{CalloutId, Event, Signal};
 use super::stop::Stop;
 use crate::protocol::error::RpcError;
@@ -201,7 +202,7 @@ impl Inbox {
             }
             Event::Signal(signal) => return self.file_signal(signal),
             Event::Misconfigured(fix) => {
-                return Err(Stop::refused(500, "misconfigured", RpcError::internal(fix)));
+                return Err(Stop::refused(500, Cause::Misconfigured, RpcError::internal(fix)));
             }
             Event::Closed { was_cut_short: true } => self.closed = Some(Closure::CutShort),
             Event::Closed { was_cut_short: false } => self.closed = Some(Closure::Ordinary),
@@ -225,7 +226,8 @@ impl Inbox {
             {
                 return Err(Stop::failed(
                     "The retry was broken off, by the server or with the POST that carried it",
-                ));
+                )
+                .because(Cause::EndedEarly));
             }
             Signal::Cancel(_)
             | Signal::RideHead { .. }

@@ -2,6 +2,7 @@
 
 pub mod body;
 pub mod budget;
+pub mod cause;
 pub mod event;
 pub mod inbox;
 pub mod pace;

@@ -7,7 +7,8 @@ pub trait Platform: Store {
     fn now(&self) -> Millis;
     fn random(&self) -> [u8; 16];
     fn count(&self, stat: Stat, change: i64);
-    fn set_gauge(&self, stat: Stat, value: u64);
+    /// Sets a gauge, or adds a sample to a histogram.
+    fn record(&self, stat: Stat, value: u64);
 
     /// These are about the request that the current event belongs to, while its stream is open. A
     /// change of its headers may choose another route.

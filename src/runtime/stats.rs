@@ -1,7 +1,9 @@
 //! The bridge's stats. Each label is one of a fixed set of words, or a name from the configuration.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
+use super::cause::Cause;
 use super::stop::Stop;
 use crate::protocol::revision::Revision;
 use crate::state::profiles::Era;
@@ -13,6 +15,18 @@ pub enum Stat {
         revision: Option<Revision>,
         method: &'static str,
         outcome: Outcome,
+    },
+    Duration {
+        server: Rc<str>,
+        method: &'static str,
+    },
+    /// When a request was last translated, in Unix time.
+    LastNeeded {
+        server: Rc<str>,
+    },
+    Failures {
+        server: Rc<str>,
+        cause: Cause,
     },
     SessionsOpened {
         server: Rc<str>,
@@ -50,6 +64,16 @@ pub enum Stat {
     /// Always one.
     Build,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StatKind {
+    Counter,
+    Gauge,
+    Histogram,
+}
+
+/// A name in the filter state, which access logs read, and its value if that is known.
+pub type LogField = (&'static str, Option<Cow<'static, str>>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Outcome {
@@ -101,8 +125,14 @@ impl Outcome {
 }
 
 impl Stat {
-    pub fn is_gauge(&self) -> bool {
-        matches!(self, Self::Gauge(_) | Self::Era { .. } | Self::Build)
+    pub fn kind(&self) -> StatKind {
+        match self {
+            Self::Gauge(_) | Self::Era { .. } | Self::Build | Self::LastNeeded { .. } => {
+                StatKind::Gauge
+            }
+            Self::Duration { .. } => StatKind::Histogram,
+            _ => StatKind::Counter,
+        }
     }
 
     /// Labels are `.label.value` pairs, which a `stats_tags` rule turns into tags.
@@ -120,6 +150,13 @@ impl Stat {
                     "outcome",
                     outcome.as_str(),
                 ]
+            }
+            Self::Duration { server, method } => {
+                &["request_duration_ms.server", server, "method", method]
+            }
+            Self::LastNeeded { server } => &["last_needed_seconds.server", server],
+            Self::Failures { server, cause } => {
+                &["failures.server", server, "fault", cause.fault(), "reason", cause.reason()]
             }
             Self::SessionsOpened { server, revision } => {
                 &["sessions_opened.server", server, "revision", revision.as_str()]

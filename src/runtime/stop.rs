@@ -1,5 +1,6 @@
 //! Why an exchange ends early, and the status that each cause has.
 
+use super::cause::Cause;
 use crate::protocol::error::{
     HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, RpcError, UNSUPPORTED_VERSION,
 };
@@ -16,21 +17,24 @@ pub enum Stop {
 pub struct Refusal {
     pub status: u16,
     pub error: RpcError,
-    /// The label in the stats. `None` where the bridge has refused nothing.
-    pub reason: Option<&'static str>,
+    pub cause: Cause,
+    /// The bridge has refused nothing: the request has gone wrong on its way.
+    pub is_failure: bool,
 }
 
 impl Stop {
-    pub fn refused(status: u16, reason: &'static str, error: RpcError) -> Self {
-        Self::Refused(Box::new(Refusal { status, error, reason: Some(reason) }))
+    pub fn refused(status: u16, cause: Cause, error: RpcError) -> Self {
+        Self::Refused(Box::new(Refusal { status, error, cause, is_failure: false }))
     }
 
-    /// A legacy client hands an error to its caller only if the status is 200.
+    /// The cause is an unusable reply, unless [`Self::because`] gives another. A legacy client hands
+    /// an error to its caller only if the status is 200.
     pub fn failed(why: impl Into<String>) -> Self {
         Self::Refused(Box::new(Refusal {
             status: 200,
             error: RpcError::internal(why),
-            reason: None,
+            cause: Cause::BadReply,
+            is_failure: true,
         }))
     }
 
@@ -41,7 +45,7 @@ impl Stop {
         } else {
             RpcError::internal(message)
         };
-        Self::refused(status, limit, error)
+        Self::refused(status, Cause::Limit(limit), error)
     }
 
     pub fn request_too_large() -> Self {
@@ -51,7 +55,7 @@ impl Stop {
     pub fn unknown_session() -> Self {
         Self::refused(
             404,
-            "unknown_session",
+            Cause::UnknownSession,
             RpcError::invalid_request("Session not found: send initialize to start a new one"),
         )
     }
@@ -59,7 +63,12 @@ impl Stop {
     /// For a request that was under way when its session ended. That is no refusal.
     pub fn session_ended() -> Self {
         let error = RpcError::invalid_request("Session not found: it has just ended");
-        Self::Refused(Box::new(Refusal { status: 404, error, reason: None }))
+        Self::Refused(Box::new(Refusal {
+            status: 404,
+            error,
+            cause: Cause::UnknownSession,
+            is_failure: true,
+        }))
     }
 
     pub fn status(&self) -> Option<u16> {
@@ -68,11 +77,18 @@ impl Stop {
 
     /// Whether it is one that [`Self::failed`] has made: no limit was met, and no peer has left.
     pub fn is_failure_of_trip(&self) -> bool {
-        matches!(self, Self::Refused(refusal) if refusal.reason.is_none() && refusal.status == 200)
+        matches!(self, Self::Refused(refusal) if refusal.is_failure && refusal.status == 200)
     }
 
     pub fn has_code(&self, code: i32) -> bool {
         matches!(self, Self::Refused(refusal) if refusal.error.code == code)
+    }
+
+    pub fn because(mut self, cause: Cause) -> Self {
+        if let Self::Refused(refusal) = &mut self {
+            refusal.cause = cause;
+        }
+        self
     }
 
     pub fn with_status(mut self, status: u16) -> Self {
@@ -86,14 +102,14 @@ impl Stop {
 /// An error in a client's message, with the status that a legacy client expects.
 impl From<RpcError> for Stop {
     fn from(error: RpcError) -> Self {
-        let (status, reason) = match error.code {
-            PARSE_ERROR => (400, "parse_error"),
-            INVALID_REQUEST => (400, "invalid_request"),
-            HEADER_MISMATCH => (400, "header_mismatch"),
-            UNSUPPORTED_VERSION => (400, "unsupported_version"),
-            INVALID_PARAMS => (200, "invalid_params"),
-            _ => (200, "unsupported_method"),
+        let (status, cause) = match error.code {
+            PARSE_ERROR => (400, Cause::ParseError),
+            INVALID_REQUEST => (400, Cause::InvalidRequest),
+            HEADER_MISMATCH => (400, Cause::HeaderMismatch),
+            UNSUPPORTED_VERSION => (400, Cause::UnsupportedVersion),
+            INVALID_PARAMS => (200, Cause::InvalidParams),
+            _ => (200, Cause::UnsupportedMethod),
         };
-        Self::refused(status, reason, error)
+        Self::refused(status, cause, error)
     }
 }

@@ -7,9 +7,10 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use super::budget::{Account, Permit};
+use super::cause::Cause;
 use super::event::{Action, Callout, Event, Resource, Signal, StreamAction};
 use super::inbox::{Inbox, Source};
-use super::stats::Stat;
+use super::stats::{LogField, Stat};
 use super::stop::Stop;
 use super::worker::Runtime;
 use crate::config::Limits;
@@ -41,6 +42,9 @@ pub struct TaskHandle {
     deadline: Cell<Option<Millis>>,
     /// The clock, read at most once for each event.
     now: Cell<Option<Millis>>,
+    /// Its first reading. An exchange that reads a body takes that with the request's head.
+    began: Cell<Option<Millis>>,
+    has_failed: Cell<bool>,
     last_write_room: Cell<usize>,
 }
 
@@ -64,6 +68,8 @@ impl Task {
             actions: RefCell::default(),
             deadline: Cell::new(None),
             now: Cell::new(None),
+            began: Cell::new(None),
+            has_failed: Cell::new(false),
             last_write_room: Cell::new(0),
         });
         Self { future: Some(Box::pin(run(Rc::clone(&handle)))), handle, unwritten }
@@ -97,11 +103,12 @@ impl Task {
     }
 
     /// For a refusal that Envoy has made, and that the operator can prevent.
-    pub fn report_refusal(&self, reason: &'static str, advice: &str) {
-        self.handle.count_refusal(reason);
+    pub fn report_refusal(&self, cause: Cause, advice: &str) {
+        self.handle.count_refusal(cause);
+        self.handle.report_failure(cause, None);
         self.handle
             .runtime
-            .warn(reason, format_args!("server {}: {advice}", self.handle.server_name));
+            .warn(cause.reason(), format_args!("server {}: {advice}", self.handle.server_name));
     }
 }
 
@@ -167,8 +174,26 @@ impl TaskHandle {
         self.runtime.platform.count(stat(Rc::clone(&self.server_name)), 1);
     }
 
-    pub fn count_refusal(&self, reason: &'static str) {
-        self.count(|server| Stat::Refusals { server, reason });
+    pub fn count_refusal(&self, cause: Cause) {
+        self.count(|server| Stat::Refusals { server, reason: cause.reason() });
+    }
+
+    /// Only a request's first failure counts, because any other follows from it.
+    pub fn report_failure(&self, cause: Cause, code: Option<i32>) {
+        if !self.has_failed.replace(true) {
+            self.count(|server| Stat::Failures { server, cause });
+            self.log([
+                ("mcp_bridge.fault", Some(cause.fault().into())),
+                ("mcp_bridge.reason", Some(cause.reason().into())),
+                ("mcp_bridge.error_code", code.map(|code| code.to_string().into())),
+            ]);
+        }
+    }
+
+    pub fn log(&self, fields: impl IntoIterator<Item = LogField>) {
+        for (name, value) in self.runtime.to_log(fields) {
+            self.act(StreamAction::SetFilterState(name, value));
+        }
     }
 
     pub fn table(&self, capacity: usize) -> Table<'_> {
@@ -199,7 +224,12 @@ impl TaskHandle {
     pub fn now(&self) -> Millis {
         let now = self.now.get().unwrap_or_else(|| self.runtime.platform.now());
         self.now.set(Some(now));
+        self.began.update(|began| began.or(Some(now)));
         now
+    }
+
+    pub fn age(&self) -> Millis {
+        self.began.get().map_or(0, |began| self.now().saturating_sub(began))
     }
 
     /// What the client's stream can still take once the server has ended it.

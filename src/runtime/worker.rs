@@ -1,5 +1,6 @@
 //! What the exchanges of one worker share.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
@@ -9,7 +10,7 @@ use std::rc::Rc;
 use super::budget::Budget;
 use super::pace::Pace;
 use super::platform::Platform;
-use super::stats::Stat;
+use super::stats::{LogField, Stat};
 use crate::config::Config;
 use crate::state::profiles::Era;
 use crate::state::recent_lists::RecentLists;
@@ -28,6 +29,8 @@ pub struct Runtime {
     /// Some server has answered as one of each era.
     pub has_seen_dispute: Cell<bool>,
     quiet_until: RefCell<BTreeMap<&'static str, Millis>>,
+    /// By server: the second that this worker has last shown.
+    last_needed: RefCell<BTreeMap<Rc<str>, u64>>,
     unused_request_ids: RefCell<Range<u32>>,
 }
 
@@ -39,6 +42,7 @@ impl Runtime {
             recent_lists: RefCell::default(),
             has_seen_dispute: Cell::new(false),
             quiet_until: RefCell::default(),
+            last_needed: RefCell::default(),
             unused_request_ids: RefCell::default(),
             config,
             platform,
@@ -60,8 +64,24 @@ impl Runtime {
     pub fn show_era(&self, server: &Rc<str>, shown: Era) {
         for era in Era::ALL {
             self.platform
-                .set_gauge(Stat::Era { server: Rc::clone(server), era }, u64::from(era == shown));
+                .record(Stat::Era { server: Rc::clone(server), era }, u64::from(era == shown));
         }
+    }
+
+    pub fn show_needed(&self, server: &Rc<str>, now: Millis) {
+        let second = now / 1000;
+        if self.last_needed.borrow_mut().insert(Rc::clone(server), second) != Some(second) {
+            self.platform.record(Stat::LastNeeded { server: Rc::clone(server) }, second);
+        }
+    }
+
+    /// Those of `fields` that go into the filter state.
+    pub fn to_log(
+        &self,
+        fields: impl IntoIterator<Item = LogField>,
+    ) -> impl Iterator<Item = (&'static str, Cow<'static, str>)> {
+        let wanted = fields.into_iter().filter(|_| self.config.filter_state);
+        wanted.filter_map(|(name, value)| Some((name, value?)))
     }
 
     pub fn warn(&self, kind: &'static str, message: Arguments<'_>) {

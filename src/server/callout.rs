@@ -6,6 +6,7 @@ use crate::client::Exchange;
 use crate::policy::Approved;
 use crate::protocol::http::{self, HeaderEdit, Headers};
 use crate::protocol::{json, mirror};
+use crate::runtime::cause::Cause;
 use crate::runtime::event::{Callout, Credentials};
 use crate::runtime::inbox::{CalloutFailure, Inbox};
 use crate::runtime::stop::Stop;
@@ -53,11 +54,13 @@ pub async fn call(exchange: &Exchange, callout: Callout) -> Result<CalloutResult
 
 /// The error for a callout that got no response. The operator is told too.
 pub fn explain(exchange: &Exchange, failure: CalloutFailure) -> Stop {
-    let problem = match failure {
-        CalloutFailure::Silent => "was not answered in time",
-        CalloutFailure::Transport => "did not reach the server, or its reply was too large",
+    let (cause, problem) = match failure {
+        CalloutFailure::Silent => (Cause::Unavailable, "was not answered in time"),
+        CalloutFailure::Transport => {
+            (Cause::CalloutFailed, "did not reach the server, or its reply was too large")
+        }
     };
-    Stop::failed(warn(exchange, "a", problem))
+    Stop::failed(warn(exchange, "a", problem)).because(cause)
 }
 
 /// Tells the operator of a callout that has failed, and returns the same words.

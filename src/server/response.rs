@@ -12,6 +12,7 @@ use crate::protocol::jsonrpc::{Message, Request, Response};
 use crate::protocol::sse::{Framer, Item};
 use crate::runtime::body::Body;
 use crate::runtime::budget::Permit;
+use crate::runtime::cause::Cause;
 use crate::runtime::inbox::{ArrivingResponse, Inbox, Source};
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
@@ -70,6 +71,7 @@ impl ServerResponse {
         task.account.expect(head.content_length().unwrap_or(0) as usize);
         let response = Self::new(task, head, Some(Source::OwnRoute), None)?;
         exchange.responder.hold(&response.head);
+        exchange.responder.log.note_cause(Cause::of_status(response.status), None);
         Ok(response)
     }
 
@@ -414,6 +416,7 @@ impl ServerResponse {
     }
 
     fn relay(&self, responder: &Responder, edits: Vec<HeaderEdit>, body: Vec<u8>) {
+        responder.log.note_cause(Cause::of_status(self.status), None);
         if self.is_on_own_route() {
             responder.finish(edits, body);
         } else {
@@ -439,7 +442,8 @@ impl ServerResponse {
             return Err(Stop::failed(format!(
                 "The server answered with HTTP status {}",
                 self.status
-            )));
+            ))
+            .because(Cause::of_status(self.status)));
         }
         let body = self.whole_body().await?;
         let edits = [http::unset(http::SESSION_ID)].into_iter().chain(responder.cookie_edit());

@@ -8,6 +8,7 @@ use super::response::ServerResponse;
 use super::{probe, profile};
 use crate::client::{Exchange, Watch};
 use crate::policy::{Approved, Passage};
+use crate::runtime::cause::Cause;
 use crate::runtime::event::Callout;
 use crate::runtime::stats::{Ending, Outcome, Stat};
 use crate::runtime::stop::Stop;
@@ -85,7 +86,9 @@ impl NotRun {
     pub async fn relay(self, exchange: &Exchange, outcome: Outcome) -> Ending {
         match self.refusal {
             Some(refusal) => refusal.pass_on(&exchange.responder, outcome).await,
-            None => Err(Stop::failed("The server has refused the request's era").with_status(502)),
+            None => Err(Stop::failed("The server has refused the request's era")
+                .because(Cause::WrongEra)
+                .with_status(502)),
         }
     }
 
@@ -118,7 +121,8 @@ pub async fn send_on_route(
     deadline: Option<Millis>,
 ) -> Result<ServerResponse, Stop> {
     if exchange.forwarded().is_some() {
-        return Err(Stop::failed("The request may have run, so it is not sent again"));
+        return Err(Stop::failed("The request may have run, so it is not sent again")
+            .because(Cause::Internal));
     }
     exchange.forward(request, Watch::Response);
     ServerResponse::on_route(exchange, deadline).await

@@ -78,6 +78,12 @@ impl Envelope {
             .member(meta::CLIENT_CAPABILITIES, &splice.finish());
     }
 
+    pub fn with_meta(&self, members: &Pieces) -> Self {
+        let mut envelope = self.clone();
+        envelope.members.push(members.as_str());
+        envelope
+    }
+
     /// The headers that go with the envelope. `method` is given for a request of the bridge's own.
     pub fn headers(&self, method: Option<Method>) -> Vec<HeaderEdit> {
         let mut edits = vec![

@@ -36,7 +36,7 @@ impl Store for Process {
 }
 
 impl Platform for Process {
-    fn set_gauge(&self, _: Stat, _: u64) {}
+    fn record(&self, _: Stat, _: u64) {}
     fn now(&self) -> Millis {
         self.now.get()
     }

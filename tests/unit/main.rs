@@ -22,4 +22,5 @@ mod tasks;
 mod to_legacy;
 mod to_modern;
 mod tools;
+mod troubleshooting;
 mod vocabulary;

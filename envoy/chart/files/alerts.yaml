@@ -30,7 +30,7 @@ groups:
     labels: { severity: warning }
     annotations:
       summary: "{{ $value | humanizePercentage }} of the translated requests to {{ $labels.server }} fail"
-      description: The access log has the method and the error code of each.
+      description: mcp_bridge_failures and the access log say whose fault it is, and docs/troubleshooting.md explains each reason.
   - alert: McpBridgeProbesFailing
     expr: |
       sum by (server) (

@@ -23,6 +23,11 @@ annotations:
 {{ toJson $manager }}
 {{- end }}
 
+{{/* A CEL expression for the requests that the bridge has seen. One whose client has left may have no outcome. */}}
+{{- define "mcp-bridge.logCondition" -}}
+"'wasm.mcp_bridge.outcome' in filter_state || 'wasm.mcp_bridge.method' in filter_state"
+{{- end }}
+
 {{- define "mcp-bridge.image" -}}
 {{- with .Values.image -}}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}

@@ -91,6 +91,9 @@
 {{- if and (eq $proxy "istio-waypoint") .Values.listenerTimeouts }}
 {{- fail "listenerTimeouts needs an EnvoyFilter, which a waypoint does not take." }}
 {{- end }}
+{{- if and (eq $proxy "istio-waypoint") .Values.monitoring.accessLog }}
+{{- fail "monitoring.accessLog needs an EnvoyFilter, which a waypoint does not take. Put the fields of the chart's files/log-format.yaml into an envoyFileAccessLog provider in meshConfig, and name that in a Telemetry." }}
+{{- end }}
 {{- if and (eq $istio.api "EnvoyFilter") (or (ne $proxy "istio-gateway") .Values.image.pullSecret) }}
 {{- fail "istio.api EnvoyFilter is for istio-gateway only, and cannot use image.pullSecret." }}
 {{- end }}

@@ -8,6 +8,7 @@ use crate::protocol::error::RpcError;
 use crate::protocol::http::Headers;
 use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::Response;
+use crate::runtime::cause::Cause;
 use crate::runtime::event::Signal;
 use crate::runtime::inbox::Source;
 use crate::runtime::stats::{Ending, Outcome};
@@ -130,7 +131,7 @@ pub async fn resume(session: &Session<'_>, reference: HeldCallRef) -> Ending {
             }
             Some(Signal::Undelivered) | None => {
                 let error = RpcError::invalid_request("The call of this stream has ended");
-                return Err(Stop::refused(410, "unknown_call", error));
+                return Err(Stop::refused(410, Cause::UnknownCall, error));
             }
             Some(_) => {}
         }

@@ -8,6 +8,7 @@ use crate::flows::attempt::{Attempt, Pending};
 use crate::policy::{Approved, Passage};
 use crate::protocol::jsonrpc::Request;
 use crate::runtime::body::Body;
+use crate::runtime::cause::Cause;
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
 use crate::server::classify::{Sent, Status};
@@ -75,7 +76,7 @@ async fn finish(sent: SentCall<'_>, mut response: ServerResponse, body: Body) ->
         }
         (Some(CallOutcome::InputRequired(_) | CallOutcome::Task(_)), None) => Err(Stop::failed(
             "The server needs input from the client or has made a task, but input_requests is off for it in mcp-bridge",
-        )),
+        ).because(Cause::InputRequestsOff)),
         (None, _) => response.end_unanswered(responder).await,
     }
 }

@@ -11,6 +11,7 @@ use crate::protocol::jsonrpc::{Request, Response};
 use crate::protocol::method::Method;
 use crate::runtime::body::Body;
 use crate::runtime::budget::Permit;
+use crate::runtime::cause::Cause;
 use crate::runtime::event::Resource;
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
@@ -199,7 +200,7 @@ fn with_request<T>(
     body: Option<&Body>,
     work: impl FnOnce(&Request<'_>) -> Result<T, Stop>,
 ) -> Result<T, Stop> {
-    let no_request = || Stop::failed("The held call has no request");
+    let no_request = || Stop::failed("The held call has no request").because(Cause::Internal);
     let parsed = body.ok_or_else(no_request)?.parse()?;
     let request = sent.session.exchange.gate(Passage::LEGACY_TO_MODERN).read(&parsed)?.request;
     work(&request.ok_or_else(no_request)?)

@@ -6,12 +6,14 @@ use crate::client::{Exchange, cors};
 use crate::config::Translate;
 use crate::flows::attempt::{Attempt, Pending};
 use crate::policy::Passage;
+use crate::protocol::error::INVALID_PARAMS;
 use crate::protocol::http::{self, Headers};
 use crate::protocol::json::{Document, Json, Pieces};
 use crate::protocol::jsonrpc::{self, Request, Response};
 use crate::protocol::listen::Offers;
 use crate::protocol::method::Method;
 use crate::protocol::revision::Feature;
+use crate::runtime::cause::Cause;
 use crate::runtime::stats::{Ending, Loss, Outcome, Stat};
 use crate::runtime::stop::Stop;
 use crate::server::classify::{self, Reply, Sent};
@@ -43,8 +45,10 @@ pub fn is_initialize(request: &Request<'_>) -> bool {
 pub async fn serve(exchange: &Exchange, pending: &mut Pending) -> Result<Attempt, Stop> {
     let (responder, gate) = (&exchange.responder, exchange.gate(Passage::LEGACY_TO_MODERN));
     let parsed = pending.body.parse()?;
-    let request =
-        &gate.read(&parsed)?.request.ok_or_else(|| Stop::failed("The body has no request"))?;
+    let request = &gate
+        .read(&parsed)?
+        .request
+        .ok_or_else(|| Stop::failed("The body has no request").because(Cause::Internal))?;
     let revision = handshake::negotiate(request)?;
     if exchange.request.sse_session.is_some() {
         Session::load(exchange)?;
@@ -85,15 +89,18 @@ pub async fn serve(exchange: &Exchange, pending: &mut Pending) -> Result<Attempt
             drop(parsed);
             return Ok(pending.refused(NotRun::of_handshake(response)));
         }
-        Some((
-            DiscoverOutcome::Incompatible(error) | DiscoverOutcome::NotModern(Some(error)),
-            ..,
-        )) => {
+        Some((DiscoverOutcome::Incompatible(error), ..)) => {
+            responder.log.note_cause(Cause::WrongEra, Some(INVALID_PARAMS));
+            responder.respond(200, error);
+            Ok(Outcome::Failed)
+        }
+        Some((DiscoverOutcome::NotModern(Some(error)), ..)) => {
             responder.respond(200, error);
             Ok(Outcome::Failed)
         }
         Some(_) => {
-            Err(Stop::failed("The server's answer to server/discover names no modern version"))
+            Err(Stop::failed("The server's answer to server/discover names no modern version")
+                .because(Cause::WrongEra))
         }
         None => response.end_unanswered(responder).await,
     };
@@ -136,7 +143,7 @@ fn answer_initialize(
 ) -> Ending {
     let (responder, revision) = (&exchange.responder, handshake::negotiate(request)?);
     let discovered = Document::parse(discovered.as_bytes())
-        .map_err(|syntax| Stop::failed(syntax.to_string()))?;
+        .map_err(|syntax| Stop::failed(syntax.to_string()).because(Cause::Internal))?;
     let mut offers = handshake::offers(discovered.root());
     let sse_session =
         exchange.request.sse_session.as_ref().map(|_| Session::load(exchange)).transpose()?;

@@ -7,6 +7,7 @@ use crate::protocol::jsonrpc::{self, Message};
 use crate::protocol::meta::{INPUT_RESPONSES, REQUEST_STATE};
 use crate::protocol::sse;
 use crate::runtime::body::Body;
+use crate::runtime::cause::Cause;
 use crate::runtime::stop::Stop;
 use crate::server::trips::Trips;
 use crate::translate::input::{self, Client};
@@ -80,6 +81,7 @@ fn prepare(
         let id = json::quote(&reference.to_text());
         let question = input::question(request.value, &id, client).map_err(|why| {
             Stop::failed(format!("The server needs input that cannot be asked for: {why}"))
+                .because(Cause::CannotAsk)
         })?;
         sse::write_message(&mut events, &question);
         questions.push(Question { key: request.key.into_owned(), number: reference.number, id });
@@ -130,7 +132,9 @@ async fn gather(
 fn result_in(message: &Body) -> Result<String, Stop> {
     let parsed = message.parse()?;
     let Some(Message::Response(response)) = parsed.message() else {
-        return Err(Stop::failed("The client's answer is not a response"));
+        return Err(
+            Stop::failed("The client's answer is not a response").because(Cause::InputDeclined)
+        );
     };
     response.outcome.map(|result| result.raw().to_owned()).map_err(|_| {
         let said = response.error_message().unwrap_or_default();
@@ -138,5 +142,6 @@ fn result_in(message: &Body) -> Result<String, Stop> {
             "The client answered the server's request with an error: {}",
             excerpt(&said)
         ))
+        .because(Cause::InputDeclined)
     })
 }

@@ -34,6 +34,8 @@ pub struct SentCall<'a> {
     has_cursor: bool,
     declares_tasks: bool,
     progress_token: Option<String>,
+    /// The trace context in the call's `_meta`, for the requests that the bridge makes for it.
+    trace: Pieces,
     progress: Cell<Progress>,
     permit: Permit,
 }
@@ -71,7 +73,9 @@ impl<'a> SentCall<'a> {
             .meta(meta::PROGRESS_TOKEN)
             .filter(|&token| jsonrpc::is_id(token))
             .map(|token| token.raw().to_owned());
+        let trace = meta::trace_context(request.param(meta::META));
         let bytes = call.checked.heap_bytes()
+            + trace.as_str().len()
             + progress_token.as_ref().map_or(0, String::len)
             + envelope.heap_bytes()
             + 2 * id.as_ref().map_or(0, String::len);
@@ -86,6 +90,7 @@ impl<'a> SentCall<'a> {
             lacks_definition: call.lacks_definition,
             declares_tasks: false,
             progress_token,
+            trace,
             progress: Cell::default(),
             permit: session.exchange.task.account.reserve(bytes)?,
         })
@@ -100,8 +105,12 @@ impl<'a> SentCall<'a> {
     /// A request of the bridge's own, in the name of the call's client.
     pub fn own_message(&self, method: Method, id: &str, params: Pieces) -> Approved {
         let gate = self.session.exchange.gate(Passage::LEGACY_TO_MODERN);
-        gate.own_message(method.as_str(), None, self.envelope.request(id, method, params))
-            .with(self.envelope.headers(None))
+        gate.own_message(
+            method.as_str(),
+            None,
+            self.envelope.with_meta(&self.trace).request(id, method, params),
+        )
+        .with(self.envelope.headers(None))
     }
 
     /// A request about the call's task.
@@ -113,7 +122,11 @@ impl<'a> SentCall<'a> {
         mut members: Pieces,
     ) -> Approved {
         members.member(tasks::TASK_ID, &json::quote(task_id));
-        let body = jsonrpc::extension_request(Some(id), method, &self.envelope.params(members));
+        let body = jsonrpc::extension_request(
+            Some(id),
+            method,
+            &self.envelope.with_meta(&self.trace).params(members),
+        );
         let gate = self.session.exchange.gate(Passage::LEGACY_TO_MODERN);
         gate.own_message(method, Some(task_id), body).with(self.envelope.headers(None))
     }

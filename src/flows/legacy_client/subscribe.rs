@@ -10,6 +10,7 @@ use crate::protocol::error::{METHOD_NOT_FOUND, RpcError};
 use crate::protocol::jsonrpc::{self, Request};
 use crate::protocol::listen::Filter;
 use crate::protocol::sse;
+use crate::runtime::cause::Cause;
 use crate::runtime::event::{Resource, Signal};
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
@@ -248,7 +249,11 @@ impl InterimListen<'_, '_> {
             .await?
         {
             RelayEvent::Signal(Signal::Listening(uris)) => self.on_get = uris,
-            RelayEvent::Ended => return Err(Stop::failed("The server ended the subscription")),
+            RelayEvent::Ended => {
+                return Err(
+                    Stop::failed("The server ended the subscription").because(Cause::EndedEarly)
+                );
+            }
             RelayEvent::Signal(_) | RelayEvent::Tick => {}
         }
         Ok(())

@@ -8,6 +8,7 @@ use crate::protocol::error::excerpt;
 use crate::protocol::json::{self, Json, Pieces};
 use crate::protocol::jsonrpc::Response;
 use crate::protocol::tasks::{self, Status as TaskStatus};
+use crate::runtime::cause::Cause;
 use crate::runtime::stop::Stop;
 use crate::server::classify::Status;
 use crate::server::ignore_requests;
@@ -171,7 +172,8 @@ impl TaskPolling {
             TaskStatus::Cancelled => Err(Stop::failed(format!(
                 "The server has cancelled the call's task: {}",
                 self.status
-            ))),
+            ))
+            .because(Cause::EndedEarly)),
             TaskStatus::Malformed => Err(Stop::failed(format!(
                 "The server's task has ended with no result: {}",
                 self.status

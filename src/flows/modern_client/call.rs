@@ -11,6 +11,7 @@ use crate::protocol::json::{self, Pieces};
 use crate::protocol::jsonrpc::Request;
 use crate::protocol::method::Method;
 use crate::protocol::revision::ProtocolEra;
+use crate::runtime::cause::Cause;
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
 use crate::server::session::{Declined, Holder, Owner, Storage, UpstreamSession};
@@ -173,6 +174,7 @@ pub fn report_lost_state(request: &ModernRequest<'_>, server_info: &str) -> Endi
     text.member("type", "\"text\"").member("text", &json::quote(LOST_STATE));
     let result = format!(r#"{{"content":[{}],"isError":true}}"#, text.object());
     request.exchange.responder.respond(200, request.own_response(&result, server_info)?);
+    request.exchange.responder.log.note_cause(Cause::StateLost, None);
     Ok(Outcome::Failed)
 }
 
@@ -181,7 +183,7 @@ fn ask_for_cookie(request: &ModernRequest<'_>) -> Stop {
     let exchange = request.exchange;
     if exchange.request.was_given_cookie {
         exchange.debug(format_args!("refused, since the client has not returned its cookie"));
-        return Stop::refused(400, "anonymous", RpcError::invalid_request(NEEDS_IDENTITY));
+        return Stop::refused(400, Cause::Anonymous, RpcError::invalid_request(NEEDS_IDENTITY));
     }
     exchange.debug(format_args!("redirected, to see whether the client returns a cookie"));
     exchange.responder.redirect(NEEDS_IDENTITY, true);

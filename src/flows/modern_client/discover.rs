@@ -5,6 +5,7 @@ use super::request::{self, ModernRequest};
 use crate::flows::attempt::{Attempt, Pending};
 use crate::protocol::jsonrpc;
 use crate::protocol::method::Method;
+use crate::runtime::cause::Cause;
 use crate::runtime::stats::Outcome;
 use crate::runtime::stop::Stop;
 use crate::server::session::{Declined, Owner, UpstreamSession};
@@ -57,6 +58,7 @@ pub async fn serve(
             }
             Some(proof) => Ok(pending.refused(proof)),
             None => Err(Stop::failed("The server now keeps sessions: connect again")
+                .because(Cause::WrongEra)
                 .with_status(400)
                 .into()),
         };
@@ -90,7 +92,7 @@ fn after_failed_handshake(
         }
         Declined::Refused { said, .. } if was_on_route => {
             let why = format!("The legacy server refused the bridge's initialize: {said}");
-            Err(Stop::failed(why).with_status(400).into())
+            Err(Stop::failed(why).because(Cause::HandshakeRefused).with_status(400).into())
         }
         declined => Err(declined),
     }

@@ -10,6 +10,7 @@ use crate::protocol::method::Method;
 use crate::protocol::revision::ProtocolEra;
 use crate::runtime::body::Parsed;
 use crate::runtime::budget::Permit;
+use crate::runtime::cause::Cause;
 use crate::runtime::stop::Stop;
 use crate::server::profile;
 use crate::server::session::{Owner, UpstreamSession};
@@ -44,7 +45,7 @@ pub fn passage(exchange: &Exchange) -> Passage {
 pub fn message_in<'a>(parsed: &'a Parsed<'a>) -> Result<Request<'a>, Stop> {
     match parsed.message() {
         Some(Message::Request(message)) => Ok(message),
-        _ => Err(Stop::failed("The body has no request")),
+        _ => Err(Stop::failed("The body has no request").because(Cause::Internal)),
     }
 }
 
@@ -98,7 +99,7 @@ impl<'a> ModernRequest<'a> {
     /// The response with a result that the bridge has made.
     pub fn own_response(&self, result: &str, server_info: &str) -> Result<String, Stop> {
         let result = Document::parse(result.as_bytes())
-            .map_err(|syntax| Stop::failed(syntax.to_string()))?;
+            .map_err(|syntax| Stop::failed(syntax.to_string()).because(Cause::Internal))?;
         let call = to_modern::Call { id: &self.id, method: self.method, server_info };
         Ok(to_modern::own_result(result.root(), call))
     }

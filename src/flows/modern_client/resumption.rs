@@ -11,6 +11,7 @@ use crate::protocol::http::{self, HeaderEdit};
 use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::Request;
 use crate::protocol::meta::REQUEST_STATE;
+use crate::runtime::cause::Cause;
 use crate::runtime::inbox::CalloutFailure;
 use crate::runtime::stop::Stop;
 use crate::server::session::{Owner, UpstreamSession};
@@ -115,7 +116,7 @@ pub fn refused(response: &ServerResponse) -> Stop {
     Stop::failed(format!(
         "The server ended its stream before its response, and answered the resumption with HTTP status {}",
         response.status
-    ))
+    )).because(Cause::EndedEarly)
 }
 
 pub fn request_state(

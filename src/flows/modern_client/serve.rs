@@ -7,6 +7,7 @@ use crate::flows::attempt::{Attempt, Pending};
 use crate::protocol::jsonrpc::Message;
 use crate::protocol::method::Method;
 use crate::runtime::body::{Body, Parsed};
+use crate::runtime::cause::Cause;
 use crate::runtime::stats::Outcome;
 use crate::runtime::stop::Stop;
 use crate::server::plan::RequestKind;
@@ -68,6 +69,7 @@ async fn without_session(
         (_, Declined::Unreached(failure)) => server::explain(exchange, failure),
         (_, Declined::Refused { said, .. }) => {
             Stop::failed(format!("The legacy server refused the bridge's initialize: {said}"))
+                .because(Cause::HandshakeRefused)
         }
     };
     Err(stop.with_status(502))

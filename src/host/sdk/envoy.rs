@@ -9,6 +9,7 @@ use super::imports;
 use crate::host::{Direction, Host};
 use crate::protocol::http::{HeaderEdit, Headers};
 use crate::runtime::event::{Callout, LocalReply};
+use crate::runtime::stats::StatKind;
 use crate::state::{Millis, Store};
 
 /// More than any buffer holds.
@@ -62,8 +63,12 @@ impl Host for Envoy {
         imports::random_seed()
     }
 
-    fn define_metric(&self, name: &str, is_gauge: bool) -> Option<u32> {
-        let kind = if is_gauge { MetricType::Gauge } else { MetricType::Counter };
+    fn define_metric(&self, name: &str, kind: StatKind) -> Option<u32> {
+        let kind = match kind {
+            StatKind::Counter => MetricType::Counter,
+            StatKind::Gauge => MetricType::Gauge,
+            StatKind::Histogram => MetricType::Histogram,
+        };
         hostcalls::define_metric(kind, name).ok()
     }
 

@@ -43,6 +43,9 @@ impl Worker {
     }
 
     fn pass_unread_call(&self, context: u32, call: UnreadCall) {
+        for (name, value) in self.runtime.to_log(call.log_fields()) {
+            self.host().set_property(name, value.as_bytes());
+        }
         if !call.needs_status() {
             return call.count_as_passed(&self.runtime);
         }

@@ -8,6 +8,7 @@ use crate::policy::Passage;
 use crate::protocol::json::Pieces;
 use crate::protocol::jsonrpc::Response;
 use crate::protocol::method::Method;
+use crate::runtime::cause::Cause;
 use crate::runtime::stop::Stop;
 use crate::server::profile;
 use crate::server::response::ignore_requests;
@@ -36,7 +37,7 @@ pub async fn refuse(
         return send::redirect(exchange, NotRun::new(Reason::Displaced, None));
     }
     let why = "The tool's headers cannot be checked, because the server's tool list could not be fetched. List the tools, and send the call again";
-    Stop::failed(why).with_status(502)
+    Stop::failed(why).because(Cause::ToolUnknown).with_status(502)
 }
 
 async fn list_on_route(

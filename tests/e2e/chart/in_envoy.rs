@@ -7,7 +7,7 @@ use support::chart::render;
 use support::filters::bearer;
 use support::{
     Client, Connection, Envoy, EnvoyConfig, Gateway, LegacyServer, ModernServer, Request, Upstream,
-    rpc,
+    rpc, wait_for,
 };
 
 use crate::control_planes;
@@ -61,6 +61,32 @@ fn on_a_gateway_the_named_host_is_served_and_the_others_are_untouched() {
     let without_bridge = seen_by_server(&modern_gateway(control_planes::istio(&[])));
     assert_eq!(without_bridge.len(), 3);
     assert_eq!(seen_by_server(&gateway), without_bridge);
+}
+
+#[test]
+fn the_access_log_has_the_bridges_fields_and_no_line_for_other_requests() {
+    let find = |example: &str, pointer: &str| {
+        let resources = render(example, &json!({"monitoring": {"accessLog": true}})).unwrap();
+        resources.iter().find_map(|resource| resource.pointer(pointer)).unwrap().clone()
+    };
+    let log = find("istio-gateway", "/spec/configPatches/0/patch/value/typed_config/access_log/0");
+    let setting = find("envoy-gateway", "/spec/telemetry/accessLog/settings/1");
+    assert_eq!(setting["format"]["json"], log["typed_config"]["log_format"]["json_format"]);
+    assert_eq!(
+        setting["matches"][0],
+        log["filter"]["extension_filter"]["typed_config"]["expression"]
+    );
+
+    let config = control_planes::istio(&resources("istio-gateway"))
+        .edit_manager(|manager| manager["access_log"] = json!([log]));
+    let gateway = modern_gateway(config);
+    alice_at(&gateway, "docs.example.com").post(rpc::initialize("2025-06-18", json!({}))).send();
+    alice_at(&gateway, "mcp.example.com").post(rpc::initialize("2025-06-18", json!({}))).send();
+    let line = wait_for("a line", || gateway.envoy.access_log().into_iter().next());
+    assert_eq!(
+        json!([line["host"], line["client_name"], line["revision"], line["outcome"]]),
+        json!(["mcp.example.com", "raw-client", "2025-06-18", "bridged"])
+    );
 }
 
 /// `RequestAuthentication` lets a request with no token pass, and only the policy behind the bridge stops it.

@@ -22,6 +22,7 @@ fn renderings(istio_api: &str, merges_extensions: bool) -> Vec<Value> {
     }});
     let envoy_gateway = json!({
         "listenerTimeouts": true,
+        "monitoring": {"accessLog": true},
         "targetRefs": [{"kind": "HTTPRoute", "name": "mcp", "sectionName": "billing"}],
         "envoyGateway": {
             "lua": true,
@@ -33,7 +34,7 @@ fn renderings(istio_api: &str, merges_extensions: bool) -> Vec<Value> {
         },
     });
     let options = [
-        ("istio-gateway", json!({"listenerTimeouts": true})),
+        ("istio-gateway", json!({"listenerTimeouts": true, "monitoring": {"accessLog": true}})),
         ("istio-gateway-api", json!({"listenerTimeouts": true})),
         ("istio-sidecar", sidecar),
         ("istio-waypoint", json!({"istio": {"failStrategy": "FAIL_OPEN"}})),

@@ -8,14 +8,7 @@ use crate::fixtures::*;
 /// Client name and version, revision and tool of this server's first entry for `method`.
 #[track_caller]
 fn logged(gateway: &Gateway, method: &str) -> Value {
-    let host = gateway.headers.get("host").unwrap();
-    let entry = wait_for(&format!("{method} in the access log"), || {
-        gateway
-            .envoy
-            .access_log()
-            .into_iter()
-            .find(|entry| entry["host"] == host && entry["method"] == method)
-    });
+    let entry = log_entry(gateway, "method", method);
     json!([entry["client_name"], entry["client_version"], entry["revision"], entry["tool"]])
 }
 
@@ -128,31 +121,51 @@ fn the_logs_give_advice_and_hold_no_credential_session_id_or_argument() {
 }
 
 #[test]
-fn the_access_log_has_the_outcome_and_the_error_code() {
-    let server =
-        ModernServer::new().on("prompts/get", |call| call.error(200, -32602, "No such prompt"));
-    let gateway = Gateway::dedicated(EnvoyConfig::new(), server.handler());
-    let session = gateway.session(LATEST);
-    session.post(echo_call()).send();
-    session.call("prompts/get", json!({"name": "absent"}));
-    session.post(echo_call()).header("mcp-name", "other").send();
-    let refusing =
-        ModernServer::new().on("server/discover", |call| call.error(500, -32000, "Down"));
-    gateway.upstream.set_handler(refusing.handler());
-    gateway.post(rpc::initialize(LATEST, json!({}))).send();
+fn a_passed_initialize_is_logged_with_its_clients_name_and_the_revision_that_it_asks_for() {
+    for (server, revision) in [("plain", "2025-03-26"), ("stated-legacy", "2024-10-07")] {
+        let gateway = named(server, LegacyServer::new().handler());
+        gateway.post(rpc::initialize(revision, json!({}))).send().result();
+        assert_eq!(logged(&gateway, "initialize"), json!(["raw-client", "1.0.0", revision, null]));
+        assert_eq!(log_entry(&gateway, "method", "initialize")["outcome"], "passed");
+    }
+}
 
-    for (method, outcome, code) in [
-        (json!("initialize"), "bridged", Value::Null),
-        (json!("tools/call"), "bridged", Value::Null),
-        (json!("prompts/get"), "failed", json!("-32602")),
-        (Value::Null, "refused", json!("-32020")),
-        (json!("initialize"), "failed", json!("-32000")),
-    ] {
-        let is_expected = |entry: &Value| {
-            entry["method"] == method && entry["outcome"] == outcome && entry["error_code"] == code
-        };
-        wait_for(&format!("{method} as {outcome} with {code}"), || {
-            gateway.envoy.access_log().into_iter().find(is_expected)
-        });
+#[test]
+fn a_passed_modern_request_is_logged_with_what_is_known_of_it() {
+    for server in ["plain", "stated-modern"] {
+        let gateway = named(server, ModernServer::new().handler());
+        gateway.post_modern(rpc::request(1, "server/discover", json!({}))).send().result();
+        assert_echoed(&gateway.post_modern(echo_call()).header("user-agent", "sdk/2").send());
+
+        let discovery = json!(["raw-client", "1.0.0", "2026-07-28", null]);
+        assert_eq!(logged(&gateway, "server/discover"), discovery);
+        assert_eq!(log_entry(&gateway, "method", "server/discover")["outcome"], "passed");
+        assert_eq!(logged(&gateway, "tools/call"), json!([null, null, "2026-07-28", "echo"]));
+        let call = log_entry(&gateway, "method", "tools/call");
+        assert_eq!(json!([call["outcome"], call["user_agent"]]), json!(["passed", "sdk/2"]));
+    }
+}
+
+#[test]
+fn the_headers_of_a_passed_request_stay_text() {
+    let gateway = named("stated-modern", |call| call.reply(200, ""));
+    // The log cuts this in the middle of a character.
+    let agent = format!("\"{}", "\u{e9}".repeat(100));
+    let call = gateway.post_modern(echo_call()).header("user-agent", agent);
+    call.header("mcp-name", "=?base64?YQoiYg==?=").send();
+    assert_eq!(logged(&gateway, "tools/call")[3], "a__b");
+}
+
+#[test]
+fn with_filter_state_off_no_field_is_set() {
+    let config = EnvoyConfig::new().bridge(json!({"filter_state": false}));
+    let gateway = Gateway::dedicated(config, ModernServer::new().handler());
+    gateway.post(rpc::initialize(LATEST, json!({}))).header("mcp-method", "ping").send();
+    initialize(&gateway).result();
+    assert_echoed(&gateway.post_modern(echo_call()).send());
+    let log =
+        wait_for("three lines", || Some(gateway.envoy.access_log()).filter(|log| log.len() == 3));
+    for field in ["client_name", "revision", "method", "outcome", "fault", "reason"] {
+        assert!(log.iter().all(|entry| entry[field].is_null()), "{field} in {log:?}");
     }
 }

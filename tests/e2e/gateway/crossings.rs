@@ -78,14 +78,14 @@ fn a_debug_line_makes_no_crossing_until_envoy_logs_that_level() {
 fn a_legacy_clients_small_call_makes_few_crossings() {
     let gateway = gateway();
     let session = gateway.session(LATEST);
-    assert_at_most(&crossings(&gateway, || session.post(echo_call())), 40, 73);
+    assert_at_most(&crossings(&gateway, || session.post(echo_call())), 42, 75);
 }
 
 #[test]
 fn a_modern_call_to_a_modern_server_makes_few_crossings() {
     let gateway = gateway();
     let crossings = crossings(&gateway, || gateway.post_modern(echo_call()));
-    assert_at_most(&crossings, 18, 34);
+    assert_at_most(&crossings, 22, 38);
     let header_maps = crossings.iter().filter(|name| *name == "proxy_get_header_map_pairs");
     assert_eq!(header_maps.count(), 1, "only the request's headers are read whole");
 }

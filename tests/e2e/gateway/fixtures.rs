@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use support::{
     Call, Client, EnvoyConfig, Gateway, LISTENER_PORT, LegacyServer, ModernServer, Response,
-    Session, rpc,
+    Session, rpc, wait_for,
 };
 
 pub const LATEST: &str = "2025-11-25";
@@ -112,4 +112,15 @@ pub fn servers_own_session(client: &Client) -> Session {
     assert!(session.id.starts_with("legacy-"), "{} is not the server's", session.id);
     assert_echoed(&session.post(echo_call()).send());
     session
+}
+
+/// This client's first entry in the access log whose `field` has this value.
+#[track_caller]
+pub fn log_entry(gateway: &Gateway, field: &str, value: impl Into<Value>) -> Value {
+    let (host, value) = (gateway.headers.get("host"), value.into());
+    let is_wanted =
+        |entry: &Value| host.is_none_or(|own| entry["host"] == own) && entry[field] == value;
+    wait_for(&format!("{field} {value} in the access log"), || {
+        gateway.envoy.access_log().into_iter().find(is_wanted)
+    })
 }

@@ -6,6 +6,7 @@ mod callouts;
 mod crossings;
 mod era_stats;
 mod eras;
+mod failures;
 mod fixtures;
 mod many_servers;
 mod oauth;

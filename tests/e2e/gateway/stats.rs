@@ -1,6 +1,8 @@
 //! What the stats count, and how they come out in Prometheus's format.
 
 use std::collections::BTreeSet;
+use std::thread;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
 use support::{Envoy, EnvoyConfig, Gateway, LegacyServer, ModernServer, rpc, wait_until};
@@ -33,7 +35,7 @@ fn stats_have_bounded_labels_and_true_counts() {
     assert_eq!(session.post(" ".repeat(5000)).send().status, 413);
     assert_echoed(&new.post_modern(echo_call()).send());
     servers_own_session(&old);
-    assert_echoed(&old.post_modern(echo_call()).send());
+    assert_echoed(&old.post_modern(echo_call()).header("authorization", "Bearer a").send());
 
     for line in [
         r#"requests{server="new-one",revision="2025-03-26",method="initialize",outcome="bridged"} 1"#,
@@ -76,4 +78,37 @@ fn stats_have_bounded_labels_and_true_counts() {
     let records = envoy.stat("mcp_bridge.sessions");
     assert!((1..=8).contains(&records), "{records}");
     assert!(envoy.stat("mcp_bridge.evictions.table.sessions") >= 25 - records);
+}
+
+#[test]
+fn translated_requests_show_how_long_they_took_and_when_the_last_one_was() {
+    let server = ModernServer::new().on("prompts/get", |call| {
+        thread::sleep(Duration::from_millis(300));
+        call.complete(json!({"messages": []}));
+    });
+    let config =
+        EnvoyConfig::new().edit(|bootstrap| bootstrap["stats_flush_interval"] = json!("0.1s"));
+    let gateway = Gateway::dedicated(config, server.handler());
+    let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
+    let (session, before) = (gateway.session(LATEST), now());
+    session.call("prompts/get", json!({"name": "slow"})).result();
+    let after = now();
+    gateway.post_modern(rpc::request(1, "prompts/get", json!({"name": "slow"}))).send().result();
+
+    let value = |series: &str| {
+        let page = gateway.envoy.admin("/stats/prometheus?filter=mcp_bridge");
+        let line = page.lines().find_map(|line| line.strip_prefix(series));
+        line.map_or(0.0, |value| value.trim().parse::<f64>().unwrap())
+    };
+    let duration = |suffix: &str, bound: &str| {
+        let labels = format!(r#"server="default",method="prompts_get"{bound}"#);
+        value(&format!("mcp_bridge_request_duration_ms_{suffix}{{{labels}}}"))
+    };
+    wait_until("the one translated request", || duration("count", "") == 1.0);
+    assert_eq!(duration("bucket", r#",le="250""#), 0.0);
+    // Envoy keeps two digits of each sample.
+    let most = (after - before).as_millis() as f64 * 1.1;
+    assert!((300.0..most).contains(&duration("sum", "")), "{}", duration("sum", ""));
+    let needed = value(r#"mcp_bridge_last_needed_seconds{server="default"}"#) as u64;
+    assert!((before.as_secs()..=after.as_secs()).contains(&needed), "{needed}");
 }

@@ -53,6 +53,7 @@ fn busy_gateway(config: EnvoyConfig) -> Gateway {
     let serve = move |call: Call| {
         if call.path == "/wiki" { legacy.serve(call) } else { modern.serve(call) }
     };
+    let config = config.edit(|bootstrap| bootstrap["stats_flush_interval"] = json!("0.1s"));
     let gateway = Gateway::dedicated(config.bridge(settings), serve);
 
     let billing = gateway.at("/billing");
@@ -69,9 +70,11 @@ fn busy_gateway(config: EnvoyConfig) -> Gateway {
     drop((stream, subscription, asking));
     session.call_tool("echo", json!({"text": "x".repeat(50_000)})).result();
     assert_eq!(session.post(" ".repeat(200_000)).send().status, 413);
+    let call = rpc::tool_call(1, "store", json!({}));
     for path in ["/wiki", "/server_method"] {
-        gateway.at(path).post_modern(rpc::tool_call(1, "echo", json!({}))).send().result();
+        gateway.at(path).post_modern(call.clone()).header("authorization", "a").send().result();
     }
+    assert_eq!(gateway.at("/wiki?mcp_bridge_cookie=set").post_modern(call).send().status, 400);
     gateway
 }
 
@@ -81,7 +84,9 @@ fn assert_dashboard_answers(gateway: &Gateway) -> BTreeSet<String> {
     gateway.envoy.wait_for_stat("mcp_bridge.requests.server.billing", requests);
     let prometheus = Prometheus::scraping(read("prometheus.yaml"), gateway.envoy.port_for(9901));
     wait_until("two scrapes", || {
-        !prometheus.query("count_over_time(mcp_bridge_sessions[1m]) > 1").is_empty()
+        !prometheus
+            .query("count_over_time(mcp_bridge_request_duration_ms_count[1m]) > 1")
+            .is_empty()
     });
 
     let panels = panels();
@@ -91,15 +96,26 @@ fn assert_dashboard_answers(gateway: &Gateway) -> BTreeSet<String> {
         assert!(!prometheus.query(query).is_empty(), "{title} shows nothing for {query}");
     }
     let shown = |title: &str| json!(prometheus.query(&panels[title][0]));
+    // One request was refused, and one abandoned.
     assert_eq!(
         shown("Can I turn the bridge off?"),
-        json!({"server=billing": requests.to_string(), "server=server_method": "0", "server=wiki": "1"})
+        json!({"server=billing": (requests - 2).to_string(), "server=server_method": "0", "server=wiki": "1"})
     );
     assert_eq!(
         shown("Who is still on an old revision?"),
         json!({"revision=2025-03-26 server=billing": "20", "revision=2025-06-18 server=billing": "7"})
     );
     assert_eq!(shown("Which servers are still on an old revision?"), json!({"server=wiki": "1"}));
+    assert_eq!(
+        shown("Why did requests fail?"),
+        json!({"fault=client reason=anonymous server=wiki": "1", "fault=limit reason=max_body_bytes server=billing": "1"})
+    );
+    let rows = |title: &str| Vec::from_iter(prometheus.query(&panels[title][0]).into_keys());
+    assert_eq!(
+        rows("When did each server last need the bridge?"),
+        ["server=billing", "server=wiki"]
+    );
+    assert!(rows("How slow is it?").contains(&"method=tools_call server=wiki".to_owned()));
     prometheus.query(r#"count without (instance) (label_replace({__name__=~"mcp_bridge_.+"}, "name", "$1", "__name__", "(.+)"))"#).into_keys().collect()
 }
 

@@ -73,7 +73,8 @@ impl std::ops::Deref for Turn {
 /// The refusals for `reason`, of all servers together.
 pub fn refusals(stats: &BTreeMap<String, u64>, reason: &str) -> u64 {
     let suffix = format!(".reason.{reason}");
-    stats.iter().filter(|(name, _)| name.ends_with(&suffix)).map(|(_, count)| count).sum()
+    let is_wanted = |name: &str| name.starts_with("mcp_bridge.refusals") && name.ends_with(&suffix);
+    stats.iter().filter(|(name, _)| is_wanted(name)).map(|(_, count)| count).sum()
 }
 
 #[track_caller]

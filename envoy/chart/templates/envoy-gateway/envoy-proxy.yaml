@@ -1,5 +1,5 @@
 {{- $options := .Values.envoyGateway }}
-{{- $isNeeded := or .Values.overloadManager.enabled $options.pinFilterOrder $options.moreTlsAlgorithms }}
+{{- $isNeeded := or .Values.overloadManager.enabled $options.pinFilterOrder $options.moreTlsAlgorithms .Values.monitoring.accessLog }}
 {{- if and (eq .Values.proxy "envoy-gateway") $isNeeded }}
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyProxy
@@ -31,6 +31,20 @@ spec:
     - rsa_pkcs1_sha256
     - rsa_pkcs1_sha384
     - rsa_pkcs1_sha512
+  {{- end }}
+  {{- if .Values.monitoring.accessLog }}
+  telemetry:
+    accessLog:
+      settings:
+      # Envoy Gateway's default log, which any other setting would turn off.
+      - sinks: [{ type: File, file: { path: /dev/stdout } }]
+      - sinks: [{ type: File, file: { path: /dev/stdout } }]
+        type: Route
+        matches: [{{ include "mcp-bridge.logCondition" . }}]
+        format:
+          type: JSON
+          json:
+            {{- (.Files.Get "files/log-format.yaml" | fromYaml).json_format | toYaml | nindent 12 }}
   {{- end }}
   {{- if .Values.overloadManager.enabled }}
   bootstrap:

@@ -9,6 +9,7 @@ use std::rc::{Rc, Weak};
 use mcp_bridge::flows::{Callout, LocalReply};
 use mcp_bridge::host::{Direction, Filter, Host};
 use mcp_bridge::protocol::http::{HeaderEdit, Headers};
+use mcp_bridge::runtime::stats::StatKind;
 use mcp_bridge::state::{Millis, Store};
 
 use super::filter_manager::FilterManager;
@@ -274,8 +275,8 @@ impl Host for Sandbox {
         [self.process.random(), self.process.random()].concat().try_into().ok()
     }
 
-    fn define_metric(&self, name: &str, is_gauge: bool) -> Option<u32> {
-        Some(self.process.define_metric(name, is_gauge))
+    fn define_metric(&self, name: &str, kind: StatKind) -> Option<u32> {
+        Some(self.process.define_metric(name, kind == StatKind::Gauge))
     }
 
     fn increment_metric(&self, metric: u32, change: i64) {

@@ -1,4 +1,4 @@
-//! What `check` and `run` say about a server. It describes `"translate": "when_needed"`.
+//! What `check` and `run` say about a server. It describes the default settings.
 
 use serde_json::Value;
 
@@ -11,9 +11,11 @@ const LOSSES_OF_MODERN_CLIENTS: &str = "\
 The server cannot ask them for sampling, elicitation or roots, and
 subscriptions/listen is acknowledged only at the server's first keep-alive.";
 
-const ANONYMOUS_SESSIONS: &str = "\
-One that sends no credential of its own gets a new session for each request,
-so no state carries over. \"anonymous_sessions\": \"shared\" gives them one session.";
+const WHOSE_SESSION: &str = "\
+One that returns cookies, as the Python SDK's does, keeps a session of its own.
+Others keep one for each credential that they send; a token that the gateway adds
+does not count. With neither, a client may list, read and call tools marked
+readOnlyHint, and other tools are refused (see the setting anonymous_sessions).";
 
 pub const PINNED_CLIENT_REMEDY: &str = "\
 A pinned client that probes with server/discover, as the TypeScript SDK's does,
@@ -115,7 +117,7 @@ fn modern_clients(server: &Server) -> String {
         LOSSES_OF_MODERN_CLIENTS,
     ];
     if server.refuses_probes() {
-        parts.extend([ANONYMOUS_SESSIONS, PINNED_CLIENT_REMEDY]);
+        parts.extend([WHOSE_SESSION, PINNED_CLIENT_REMEDY]);
     }
     parts.join("\n")
 }

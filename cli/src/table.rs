@@ -21,9 +21,10 @@ const LEGEND: &str = "\
 The last three columns say what happens to each kind of client. `check URL` says what a server's
 clients gain and lose.";
 
-const NOTE_ON_PROBES: &str = "\
+const NOTE_ON_SESSIONS: &str = "\
 * If it probes with server/discover, as the TypeScript SDK's does, put its clientInfo name in
-  MODERN_ONLY_CLIENTS, or it is shut out.";
+  MODERN_ONLY_CLIENTS, or it is shut out. If it has no credential and returns no cookie, it may
+  call only tools marked readOnlyHint.";
 
 const NOTE_ON_HTTP_SSE: &str = "\
 A server that speaks only HTTP+SSE is served only to clients that speak that transport.";
@@ -63,7 +64,7 @@ pub fn inspect_all(entries: &[Entry], settings: &Value) -> Table {
 
     let mut paragraphs = vec![lay_out(&rows), LEGEND.to_owned()];
     if rows.iter().any(|[.., modern]| modern.ends_with('*')) {
-        paragraphs.push(NOTE_ON_PROBES.to_owned());
+        paragraphs.push(NOTE_ON_SESSIONS.to_owned());
     }
     if entries.iter().any(Entry::is_http_sse) {
         paragraphs.push(NOTE_ON_HTTP_SSE.to_owned());

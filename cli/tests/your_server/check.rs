@@ -34,6 +34,7 @@ fn assert_reports(era: Era, kind: &str, revisions: &str, expected_verdicts: [&st
             assert_has(&report, "Capabilities  tools");
             assert_eq!(verdicts(&report), expected_verdicts);
             assert_eq!(report.contains(REMEDY), era == Era::Legacy, "{report}");
+            assert_eq!(report.contains("other tools are refused"), era == Era::Legacy, "{report}");
 
             let settings = section(&report, "Settings");
             let callout = json!({"authority": server.authority(scheme), "path": path});

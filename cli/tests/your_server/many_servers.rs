@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
-use support::sdk::{self, ConnectOptions, Era, Release, Server, ServerKind, text_of};
+use support::sdk::{self, ConnectOptions, Era, LegacyMode, Release, Server, ServerKind, text_of};
 use support::{Call, LegacyServer, ModernServer, Upstream, free_port, rpc, wait_until};
 
 use crate::command::{Gateway, assert_has, envoy, isolated, output_of};
@@ -227,4 +227,30 @@ fn http_sse_clients_reach_an_http_sse_server_and_no_other_path_of_it() {
         );
         assert_eq!(scripted.last("ping").path, expected);
     }
+}
+
+#[test]
+#[ignore = "slow; `make test-command` runs it"]
+fn a_modern_client_keeps_a_legacy_servers_state_as_check_says() {
+    let server = Server::start(ServerKind::LegacyTs(LegacyMode::SessionsSse));
+    let entry =
+        json!({"url": format!("{}?key=s3cret", server.url()), "headers": {"x-api-key": "1"}});
+    let file = ServersFile::new(&json!({"a b": entry}));
+    let gateway = Gateway::start(file.command("run").env("MODERN_ONLY_CLIENTS", "driver-ts"));
+    let anonymous = ConnectOptions::new(&format!("http://127.0.0.1:{}/a%20b/mcp", gateway.port));
+    let with_token = anonymous.clone().header("authorization", "Bearer own");
+
+    let [typescript, python] = Release::MODERN;
+    for (release, options) in
+        [(python, &anonymous), (python, &anonymous), (typescript, &with_token)]
+    {
+        let mut client = sdk::Client::connect(release, options);
+        for expected in ["1", "2"] {
+            assert_eq!(text_of(&client.call_tool("count", json!({}))), expected, "{release}");
+        }
+        let requests = Value::from(client.take_events("http")).to_string();
+        assert!(!requests.contains("s3cret"), "{requests}");
+    }
+    let refusal = sdk::Client::connect(typescript, &anonymous).try_call_tool("count", json!({}));
+    assert_has(&format!("{refusal:?}"), "anonymous_sessions");
 }

@@ -1,5 +1,4 @@
 //! `make bench-servers`: what a file of 200 servers costs, against a file of one.
-//! `docs/performance.md` gives the method.
 
 use std::fs;
 use std::net::TcpStream;

@@ -56,7 +56,11 @@ fn failure((status, code, message): (u16, Option<i32>, &str), id: &Value) -> Res
 }
 
 fn result(id: &Value, result: Value) -> Response {
-    Response::new(200, http::JSON, json!({"jsonrpc": "2.0", "id": id, "result": result}).to_string())
+    Response::new(
+        200,
+        http::JSON,
+        json!({"jsonrpc": "2.0", "id": id, "result": result}).to_string(),
+    )
 }
 
 impl CountingServer {
@@ -86,10 +90,16 @@ impl CountingServer {
                 Response::text(200, "")
             }
             _ if id.is_null() => Response::text(202, ""),
-            "server/discover" => result(id, json!({"supportedVersions": [MODERN], "capabilities": {}})),
-            "initialize" => result(id, json!({"protocolVersion": "2025-11-25", "capabilities": {}})),
+            "server/discover" => {
+                result(id, json!({"supportedVersions": [MODERN], "capabilities": {}}))
+            }
+            "initialize" => {
+                result(id, json!({"protocolVersion": "2025-11-25", "capabilities": {}}))
+            }
             "tools/list" => result(id, json!({"tools": [{"name": "count", "inputSchema": {}}]})),
-            "tools/call" => self.run(message, (era == Era::Legacy).then_some(&session), refusal, dice),
+            "tools/call" => {
+                self.run(message, (era == Era::Legacy).then_some(&session), refusal, dice)
+            }
             _ => result(id, json!({})),
         };
         if method == "initialize" && era == Era::Legacy {

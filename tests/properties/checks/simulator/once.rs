@@ -184,7 +184,8 @@ impl Client {
 
     fn check_success(&mut self, session: &Value, call: &Value) -> &'static str {
         let names = session.as_array().into_iter().flatten();
-        let in_session: BTreeSet<String> = names.map(|name| name.as_str().unwrap().into()).collect();
+        let in_session: BTreeSet<String> =
+            names.map(|name| name.as_str().unwrap().into()).collect();
         let is_own = |name: &String| name.split('/').next() == Some(self.name);
         assert!(in_session.iter().all(is_own), "{} shares {in_session:?}", self.name);
         // A legacy client names its session itself, and the server decides what that is worth.

@@ -77,6 +77,8 @@ fn for_entry(entry: &Entry, shared_sse_path: Option<&Value>) -> Result<Value> {
         // The answer to any request of the bridge's own would land in a client's stream.
         settings["upstream_era"] = json!("legacy");
         settings["bridge_modern_clients"] = json!(false);
+        // `target.lua` answers a request with this header.
+        settings["callout"]["headers"] = json!({"x-gateway-callout": "true"});
     } else if let Some(path) = shared_sse_path {
         settings["sse_path"] = path.clone();
     }

@@ -36,8 +36,22 @@ local function join(path, own_query, other_query)
   return #parameters == 0 and path or path .. "?" .. table.concat(parameters, "&")
 end
 
+-- Under policy_headers the bridge lists the tools to learn their Mcp-Param-* headers. An HTTP+SSE
+-- server would answer on the client's stream, and the gateway has no rule on those headers.
+local function list_no_tools(handle)
+  local body = handle:body(true)
+  local id = string.match(body:getBytes(0, body:length()), '"id":([^,}]+)') or "null"
+  -- Envoy drops a reply that comes while the bridge is still sending, and only a call lets Lua wait.
+  handle:httpCall("admin", {[":method"] = "GET", [":path"] = "/ready", [":authority"] = "admin"}, "", 1000)
+  local head = {[":status"] = "200", ["content-type"] = "application/json"}
+  handle:respond(head, '{"jsonrpc":"2.0","id":' .. id .. ',"result":{"tools":[]}}')
+end
+
 function envoy_on_request(handle)
   local headers = handle:headers()
+  if #messages_paths > 0 and headers:get("x-gateway-callout") then
+    return list_no_tools(handle)
+  end
   local _, query = split(headers:get(":path"))
   local path = server_path
   if #messages_paths > 0 then

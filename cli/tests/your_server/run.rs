@@ -23,7 +23,8 @@ fn assert_serves_both_eras(era: Era, path: &'static str) {
         let result = legacy.call_tool("read_records", json!({"region": "eu"}));
         assert_eq!(text_of(&result), "read_records");
         let call = rpc::tool_call(1, "delete_records", json!({}));
-        assert_eq!(text_of(&gateway.client().post_modern(call).send().result()), "delete_records");
+        let modern = gateway.client().with_header("authorization", "Bearer own");
+        assert_eq!(text_of(&modern.post_modern(call).send().result()), "delete_records");
 
         let runs = server.take_runs();
         let hosts: Vec<_> = runs.iter().map(|run| run["headers"]["host"].clone()).collect();
@@ -65,7 +66,8 @@ fn a_pinned_client_is_shut_out_as_announced_and_the_remedy_lets_it_in() {
 
     let mut command = server.command("run", Scheme::Http);
     let gateway = Gateway::start(command.env("MODERN_ONLY_CLIENTS", "other, driver-ts"));
-    let mut pinned = Client::connect(MODERN_CLIENT, &ConnectOptions::new(&gateway.url()));
+    let options = ConnectOptions::new(&gateway.url()).header("authorization", "Bearer own");
+    let mut pinned = Client::connect(MODERN_CLIENT, &options);
     assert_eq!(text_of(&pinned.call_tool("read_records", json!({}))), "read_records");
 }
 

@@ -14,6 +14,7 @@ mod open_streams;
 mod polled_streams;
 mod preflights;
 mod request_ids;
+mod scripted_sdks;
 mod task_endings;
 mod task_server;
 mod tasks;

@@ -20,6 +20,8 @@ pub struct ClientQuirks {
     pub returns_cookies: bool,
     /// It drops a stream at a `retry:` line, and reopens and resumes nothing, whatever its revision.
     pub never_reconnects: bool,
+    /// Only a GET that it has opened shows that it would resume a stream.
+    pub may_not_resume: bool,
 }
 
 const NONE: ClientQuirks = ClientQuirks {
@@ -29,6 +31,7 @@ const NONE: ClientQuirks = ClientQuirks {
     falls_back: false,
     returns_cookies: false,
     never_reconnects: false,
+    may_not_resume: false,
 };
 
 const PYTHON_SDK: ClientQuirks = ClientQuirks {
@@ -39,13 +42,15 @@ const PYTHON_SDK: ClientQuirks = ClientQuirks {
 };
 
 /// By the start of `User-Agent`. Only version 2 of the Python SDK uses `httpx2`.
-const CLIENTS: [(&str, ClientQuirks); 3] = [
+const CLIENTS: [(&str, ClientQuirks); 4] = [
     ("python-httpx2/", ClientQuirks { falls_back: true, returns_cookies: true, ..PYTHON_SDK }),
     ("python-httpx/", PYTHON_SDK),
     (
         "Java-http-client",
         ClientQuirks { never_reconnects: true, logs_unknown_events: true, ..NONE },
     ),
+    // The official Go SDK opens a GET and resumes, and mcp-go does neither.
+    ("Go-http-client/", ClientQuirks { may_not_resume: true, ..NONE }),
 ];
 
 pub fn of(request: &ClientRequest) -> ClientQuirks {

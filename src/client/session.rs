@@ -177,7 +177,11 @@ impl<'a> Session<'a> {
 
     /// Whether the client would resume this request's stream if it ended early.
     pub fn can_resume(&self) -> bool {
-        self.key.is_some() && self.reconnects() && self.exchange.responder.can_stream()
+        let has_get = || self.current().stream.is_open_or_expected(self.exchange.task.now());
+        self.key.is_some()
+            && self.reconnects()
+            && self.exchange.responder.can_stream()
+            && (!quirks::of(&self.exchange.request).may_not_resume || has_get())
     }
 
     /// Whether the client reopens a stream that ends, and honours `retry:`.

@@ -184,7 +184,7 @@ const KEPT: &[Sent] = &[Sent::BeforeHandshake, Sent::InSession];
 struct Row(&'static [Sent], RangeInclusive<u16>, Shape, &'static [&'static str], Meaning);
 
 /// The first row that fits decides. With none, the response is an [`Meaning::Outcome`].
-const TABLE: [Row; 24] = {
+const TABLE: [Row; 25] = {
     use Meaning::*;
     use Shape::*;
     [
@@ -195,7 +195,9 @@ const TABLE: [Row; 24] = {
         Row(MODERN, 400..=400, Code(MODERN_CODES), ANY_WORDS, Outcome),
         Row(MODERN, 400..=400, NotFromHandler, VERSION_WORDS, RefusesEra),
         Row(MODERN, 400..=400, NotFromHandler, DEMAND_WORDS, RefusesEra),
-        Row(MODERN, 400..=400, MayBeFromTransport, ANY_WORDS, MayBeRefusal),
+        Row(MODERN, 400..=400, MayBeFromTransport, SESSION_WORDS, MayBeRefusal),
+        // A modern server's own guard, of tokens for one, fails a probe in the same way.
+        Row(IN_DOUBT, 400..=400, MayBeFromTransport, ANY_WORDS, MayBeRefusal),
         Row(IN_DOUBT, 422..=422, NotFromHandler, RUST_SDK_WORDS, RefusesEra),
         // npm `mcp-proxy` with authentication answers so to a request with no session.
         Row(IN_DOUBT, 401..=401, Code(TRANSPORT_CODES), ANY_WORDS, MayBeRefusal),

@@ -31,6 +31,7 @@ fn cases() -> Vec<(Sent, u16, String, Meaning)> {
         ),
         (Modern, 400, error("1", -32000, "Bad Request: Server not initialized"), RefusesEra),
         (Modern, 400, error("1", -32600, "Bad Request: Missing session ID"), MayBeRefusal),
+        (ModernInDoubt, 400, text("Bad Request"), MayBeRefusal),
         (ModernInDoubt, 422, text(rust_sdk), RefusesEra),
         (ModernInDoubt, 401, error("null", -32000, "Unauthorized"), MayBeRefusal),
         (Legacy, 400, text("Bad Request: No valid session ID provided"), RefusesSession),

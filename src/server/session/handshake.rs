@@ -188,6 +188,7 @@ pub fn location(owner: &Owner<'_>) -> Location {
         server: owner.exchange.request.server.name.to_string(),
         target: callout::target(owner.exchange),
         opened_from: owner.tenant.address,
+        is_replicated: !profile::server(owner.exchange).cookie_names.is_empty(),
         ..Location::default()
     }
 }
@@ -207,6 +208,12 @@ pub fn keep_cookies(exchange: &Exchange, record: &mut UpstreamRecord, head: &Hea
         ([exchange.request.path.as_str(), &target.path], exchange.task.now() / 1000);
     *cookies = cookies::updated(cookies, head, &paths, seconds as i64);
     *is_replicated = true;
+    note_cookie_names(exchange, head);
+    true
+}
+
+/// A cookie that the server's side sets is no credential, and shows that there may be replicas.
+pub fn note_cookie_names(exchange: &Exchange, head: &Headers) {
     profile::edit_server(exchange, |profile| {
         let known = &mut profile.cookie_names;
         for name in cookies::set_by(head).map(|cookie| cookie_name_digest(cookie.name())) {
@@ -215,7 +222,6 @@ pub fn keep_cookies(exchange: &Exchange, record: &mut UpstreamRecord, head: &Hea
             }
         }
     });
-    true
 }
 
 fn describe(result: Json<'_>, id: Option<String>) -> Result<UpstreamRecord, Declined> {

@@ -90,7 +90,7 @@ impl Owner<'_> {
         }
     }
 
-    /// A session that another release has opened may have state, of which nothing is noted.
+    /// A session under a key of format 1 may have state, of which nothing is noted.
     pub fn note_inherited_session(&self) {
         if self.inherited.is_some() && self.noted().iter().all(|each| each.scope != self.scope) {
             self.note(id_digest(self.inherited.as_deref()));

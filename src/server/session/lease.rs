@@ -261,7 +261,7 @@ impl<'a> UpstreamSession<'a> {
         // The client can write them, so they must not replace a cookie that authentication has seen.
         let own = self.owner.exchange.request.headers.text(cookies::COOKIE).unwrap_or_default();
         location.cookies = cookies::without(&cookies, &own);
-        location.is_replicated = !cookies.is_empty();
+        location.is_replicated |= !cookies.is_empty();
         ownership.is_held_by_client = true;
         let record = UpstreamRecord {
             id,

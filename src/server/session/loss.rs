@@ -56,6 +56,9 @@ impl UpstreamSession<'_> {
         };
         if let Some(reply) = reply.filter(|_| is_doubtful && may_renew) {
             let was_balanced = response.head.has(SET_COOKIE);
+            if was_balanced {
+                handshake::note_cookie_names(exchange, &response.head);
+            }
             let had_id = self.record.id.clone();
             if Box::pin(self.was_refused(&reply, meaning, was_balanced)).await? {
                 profile::note_authorization(exchange, true);

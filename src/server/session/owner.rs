@@ -52,7 +52,7 @@ pub struct Owner<'a> {
     pub held: Option<HeldSession>,
     /// The scope of the cookie that it may be offered. `None` if it has one, or is to get none.
     pub(super) offer: Option<Scope>,
-    /// The session that release 0.2.0 has stored for it, which may have state.
+    /// The session that is stored for it under a key of format 1, which may have state.
     pub(super) inherited: Option<String>,
     _permit: Permit,
 }
@@ -120,7 +120,7 @@ impl<'a> Owner<'a> {
             request.principal.is_empty() && (is_known || settings.anonymous_sessions.is_none());
         let returned = returned_cookie(request, cookie_scope).filter(|_| takes_cookie);
         let keeps_no_sessions = profile.gave_session.is_some_and(|handshake| !handshake.value);
-        let old_key = key_of_release_0_2(request, cluster, declared);
+        let old_key = format_1_key(request, cluster, declared);
         let inherited = stored_id(exchange, old_key).filter(|_| returned.is_none() && may_share);
         let offer = Some(cookie_scope)
             .filter(|_| takes_cookie && returned.is_none() && inherited.is_none());
@@ -203,8 +203,8 @@ fn returned_cookie(request: &ClientRequest, scope: Scope) -> Option<&SessionCook
     own.clone().find(|cookie| cookie.value != CookieValue::Unused).or_else(|| own.next())
 }
 
-/// Sessions that are open during an upgrade stay under this key until they fall idle.
-fn key_of_release_0_2(request: &ClientRequest, cluster: &str, declared: [&[u8]; 3]) -> Key {
+/// A session that is stored under this key stays there until it falls idle.
+fn format_1_key(request: &ClientRequest, cluster: &str, declared: [&[u8]; 3]) -> Key {
     let server = request.server_key();
     let mut caller = vec![&server.0[..], &request.principal, request.query.as_bytes()];
     caller.extend(request.credential_parts().filter(|_| request.principal.is_empty()));

@@ -73,7 +73,7 @@ fn sweep(runtime: &Runtime, now: Millis) -> Vec<Callout> {
 pub fn deletion(runtime: &Runtime, entry: UpstreamEntry, why: &'static str) -> Option<Callout> {
     let UpstreamEntry::Open(record) = entry else { return None };
     let Location { server, target, cookies, .. } = record.location;
-    // A client's cookie goes on holding its session. A record of release 0.1.0 names no cluster.
+    // A client's cookie goes on holding its session. A record of format 1 may name no cluster.
     let is_ended = !record.ownership.is_held_by_client && !target.cluster.is_empty();
     let id = record.id.filter(|_| is_ended)?;
     runtime

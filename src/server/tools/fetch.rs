@@ -107,9 +107,18 @@ pub async fn fetch(
         };
         params.member("cursor", &cursor);
     }
-    let facts = found.ok_or_else(|| {
-        Stop::over_limit(200, "max_tool_pages", "The server's tool list has too many pages")
-    })?;
+    let facts = match (found, lister) {
+        (Some(facts), _) => facts,
+        // A legacy server runs the call without any of the headers that the list would name.
+        (None, Lister::Legacy { .. }) => {
+            callout::warn(exchange, "the tools/list", "has more pages than limits.max_tool_pages");
+            return Ok(Err(Failure::Other));
+        }
+        (None, Lister::Modern(_)) => {
+            let what = "The server's tool list has too many pages";
+            return Err(Stop::over_limit(200, "max_tool_pages", what));
+        }
+    };
     let only = Catalog::new(&[(tool.to_owned(), facts.clone())], false, task.now());
     catalogs::store(exchange, is_public, |stored| match stored {
         Some(old) if !old.is_stale => old.merge(&[(tool.to_owned(), facts.clone())]),

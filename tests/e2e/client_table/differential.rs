@@ -44,11 +44,11 @@ struct Row {
     client: &'static str,
     direct: Option<Outcome>,
     by_default: Option<Outcome>,
-    when_needed: Option<Outcome>,
+    when_possible: Option<Outcome>,
 }
 
 #[test]
-fn when_needed_makes_no_pair_worse_and_the_docs_show_each_pair() {
+fn the_defaults_make_no_pair_worse_and_the_docs_show_each_pair() {
     let rows: Vec<Row> = thread::scope(|scope| {
         let shares = SERVERS.chunks(SERVERS.len() / SERVERS_AT_ONCE);
         let surveys: Vec<_> = shares
@@ -59,10 +59,10 @@ fn when_needed_makes_no_pair_worse_and_the_docs_show_each_pair() {
     let table = table(&rows);
     published::print(&table);
 
-    for Row { server, client, direct, by_default, when_needed } in &rows {
+    for Row { server, client, direct, by_default, when_possible } in &rows {
         let pair = format!("{client} against {server}");
-        assert!(by_default.is_some(), "{pair} fails with the default settings");
-        assert!(!is_worse(when_needed, direct), "{pair}: {when_needed:?}, but directly {direct:?}");
+        assert!(when_possible.is_some(), "{pair} fails with when_possible");
+        assert!(!is_worse(by_default, direct), "{pair}: {by_default:?}, but directly {direct:?}");
     }
     published::assert_in_docs(&table);
 }
@@ -71,7 +71,7 @@ fn survey(&(name, kind): &(&'static str, ServerKind)) -> [Row; 6] {
     let server = Server::start(kind);
     let config = EnvoyConfig::new().upstream(server.port());
     let by_default = Envoy::start(config.clone());
-    let when_needed = Envoy::start(config.bridge(json!({"translate": "when_needed"})));
+    let when_possible = Envoy::start(config.bridge(json!({"translate": "when_possible"})));
     CLIENTS.map(|(client_name, release, negotiation)| {
         let mut client = Client::unconnected(release);
         let mut measure = |url: String| {
@@ -86,7 +86,7 @@ fn survey(&(name, kind): &(&'static str, ServerKind)) -> [Row; 6] {
             client: client_name,
             direct: measure(server.url()),
             by_default: measure(by_default.url("/mcp")),
-            when_needed: measure(when_needed.url("/mcp")),
+            when_possible: measure(when_possible.url("/mcp")),
         }
     })
 }
@@ -103,7 +103,8 @@ fn is_worse(bridged: &Option<Outcome>, direct: &Option<Outcome>) -> bool {
 }
 
 fn table(rows: &[Row]) -> String {
-    let mut table = published::header(&["Server", "Client", "Direct", "Default", "`when_needed`"]);
+    let mut table =
+        published::header(&["Server", "Client", "Direct", "Default", "`when_possible`"]);
     for row in rows {
         let listed: BTreeSet<_> = rows
             .iter()
@@ -112,14 +113,14 @@ fn table(rows: &[Row]) -> String {
             .flat_map(|outcome| outcome.tools.keys())
             .collect();
         let direct = describe(&row.direct, listed.len());
-        let [by_default, when_needed] = [&row.by_default, &row.when_needed].map(|outcome| {
+        let [by_default, when_possible] = [&row.by_default, &row.when_possible].map(|outcome| {
             match describe(outcome, listed.len()) {
                 text if is_worse(outcome, &row.direct) => format!("**{text}**"),
                 text if text == direct && outcome.is_some() => "same".to_owned(),
                 text => text,
             }
         });
-        table += &published::row(&[row.server, row.client, &direct, &by_default, &when_needed]);
+        table += &published::row(&[row.server, row.client, &direct, &by_default, &when_possible]);
     }
     table
 }

@@ -42,6 +42,7 @@ fn the_era_gauge_follows_a_server_through_its_upgrades() {
 
     gateway.upstream.set_handler(LegacyServer::new().handler());
     discover(&gateway);
+    gateway.session(LATEST);
     assert_eq!(shown_eras(&gateway), ["legacy"]);
 }
 

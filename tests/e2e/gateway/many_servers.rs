@@ -25,8 +25,9 @@ fn the_reference_gateway_serves_every_client_from_every_server() {
         .fold(config, |config, (port, server)| config.port(port, server.port()));
     let envoy = Envoy::start(config);
     // The SDK servers refuse this host, so only a rewritten request gets through.
-    let public = envoy.client().with_header("host", "gateway.example.com");
-    let wiki = envoy.client().with_header("host", "wiki.example.com:443");
+    let signed_in = envoy.client().with_header("authorization", "Bearer ada");
+    let public = signed_in.with_header("host", "gateway.example.com");
+    let wiki = signed_in.with_header("host", "wiki.example.com:443");
     let clients = [public.at("/billing/mcp"), public.at("/search/mcp"), wiki];
     let sessions = clients.each_ref().map(|client| client.session("2025-06-18"));
     assert_eq!(

@@ -1,5 +1,6 @@
 //! Between a legacy client and a legacy server, everything crosses byte for byte.
 
+use serde_json::json;
 use support::{Call, Client, Gateway, Headers, Request};
 
 use crate::fixtures::*;
@@ -14,10 +15,14 @@ const ERROR: &str = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32000, "messa
 const JSON: &str = "application/json";
 const SSE: &str = "text/event-stream";
 
-/// A legacy server whose every reply, but that to a probe, the test writes.
+/// What policy is shown of `CALL` while the server may yet be one that speaks 2026-07-28.
+const CALL_HEADERS: [&str; 2] = ["mcp-method: tools/call", "mcp-name: echo"];
+
+/// A legacy server whose every reply, but those to the bridge's own requests, the test writes.
 fn puppet(name: &str) -> Gateway {
     named(name, |call: Call| match call.kind() {
         "server/discover" => call.error(400, -32000, "Bad Request: Server not initialized"),
+        "tools/list" => call.result(json!({"tools": []})),
         _ => call.hold(),
     })
 }
@@ -94,24 +99,27 @@ fn assert_session_crosses(gateway: &Gateway) {
 
 #[test]
 fn a_whole_session_crosses_from_its_first_request() {
-    for name in ["plain", "stated-legacy"] {
+    for (name, added) in [("plain", &["mcp-method: initialize"][..]), ("stated-legacy", &[])] {
         let gateway = puppet(name);
         let client = gateway
             .at(&format!("{}?tenant=a%20b", gateway.path))
             .with_header("accept-encoding", "gzip");
-        assert_crosses(&gateway, client.post(INITIALIZE), &[], (200, JSON, INITIALIZED));
+        assert_crosses(&gateway, client.post(INITIALIZE), added, (200, JSON, INITIALIZED));
         assert_session_crosses(&gateway);
     }
 }
 
 #[test]
 fn a_session_crosses_a_replica_that_has_never_seen_the_server() {
-    assert_session_crosses(&puppet("plain"));
+    let gateway = puppet("plain");
+    assert_crosses(&gateway, in_session(&gateway).post(CALL), &CALL_HEADERS, (200, SSE, EVENTS));
+    assert_session_crosses(&gateway);
 }
 
 #[test]
 fn a_server_without_sessions_is_passed_to_as_well() {
     let gateway = puppet("plain");
+    assert_crosses(&gateway, gateway.post(CALL), &CALL_HEADERS, (200, SSE, EVENTS));
     assert_crosses(&gateway, gateway.post(CALL), &[], (200, SSE, EVENTS));
     assert_crosses(&gateway, gateway.get(), &[], (200, SSE, EVENTS));
 }
@@ -126,12 +134,7 @@ fn policy_headers_adds_two_headers_and_changes_nothing_else() {
         &["mcp-method: initialize"],
         (200, JSON, INITIALIZED),
     );
-    assert_crosses(
-        &gateway,
-        session.post(CALL),
-        &["mcp-method: tools/call", "mcp-name: echo"],
-        (200, SSE, EVENTS),
-    );
+    assert_crosses(&gateway, session.post(CALL), &CALL_HEADERS, (200, SSE, EVENTS));
     assert_crosses(
         &gateway,
         session.post(r#"{"jsonrpc":"2.0","id":"s-1","result":{}}"#),

@@ -1,5 +1,6 @@
 //! The official suite's 2026-07-28 requirements, against a legacy SDK server behind the bridge.
 
+use serde_json::json;
 use support::sdk::{LegacyMode, ServerKind, conformance};
 use support::{Envoy, EnvoyConfig, rpc};
 
@@ -65,7 +66,9 @@ const BASELINE: [(&str, &str); 14] = [
 #[test]
 fn every_check_passes_that_needs_neither_input_required_nor_32021() {
     let server = start_server(ServerKind::LegacyTs(LegacyMode::SessionsSse));
-    let envoy = Envoy::start(EnvoyConfig::new().upstream(server.port()));
+    // The suite probes but cannot fall back, and has neither credentials nor a cookie jar.
+    let settings = json!({"translate": "when_possible", "anonymous_sessions": "per_request"});
+    let envoy = Envoy::start(EnvoyConfig::new().bridge(settings).upstream(server.port()));
     let report = conformance::run(&envoy.url("/mcp"), rpc::MODERN);
 
     let mut short_of_success = Vec::new();

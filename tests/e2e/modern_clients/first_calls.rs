@@ -11,7 +11,7 @@ const RUST_SDK_REFUSAL: &str = "Unexpected message, expect initialize request";
 fn refusing(path: &str, refuse: fn(Call)) -> Gateway {
     let server = LegacyServer::new();
     let mut gateway = serving(move |call| match (call.kind(), call.header("mcp-session-id")) {
-        ("tools/list" | "tools/call", None) => refuse(call),
+        ("tools/list" | "tools/call" | "ping", None) => refuse(call),
         _ => server.serve(call),
     });
     gateway.client = gateway.at(path);

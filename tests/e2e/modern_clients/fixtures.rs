@@ -36,6 +36,7 @@ typed_config:
         principals: [{ any: true }]
 "#;
 
+/// Clients that probe are translated here, which the tests of the folder `routes` do not assume.
 pub fn config() -> EnvoyConfig {
     let servers = json!([
         {"name": "shared", "path": SHARED_ANONYMOUS, "anonymous_sessions": "shared"},
@@ -47,7 +48,7 @@ pub fn config() -> EnvoyConfig {
         {"name": "looped", "path": LOOPED_CALLOUTS, "callout": {"cluster": "listener"}},
     ]);
     EnvoyConfig::new()
-        .bridge(json!({"servers": servers}))
+        .bridge(json!({"translate": "when_possible", "servers": servers}))
         .filter_after(RBAC)
         .cluster("listener", LISTENER_PORT)
 }

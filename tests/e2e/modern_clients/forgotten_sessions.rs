@@ -181,6 +181,8 @@ fn a_server_upgraded_under_a_session_is_then_reached_directly() {
         echo(&alice).send().result();
         gateway.upstream.set_handler(ModernServer::new().handler());
 
+        // Policy has not seen the request's headers, so it must take the route again.
+        assert_eq!(echo(&alice).send().status, 307);
         for _ in 0..2 {
             echo(&alice).send().result();
             assert_eq!(*gateway.upstream.last("tools/call").meta("protocolVersion"), rpc::MODERN);
@@ -195,7 +197,7 @@ fn a_server_rolled_back_to_a_legacy_release_is_then_bridged() {
     echo(&alice).send().result();
     gateway.upstream.set_handler(LegacyServer::new().handler());
 
-    // The first request passes unread, so its refusal is what tells the bridge.
-    assert_eq!(echo(&alice).send().status, 400);
+    // The first request passes unread, so only the client can send it again.
+    assert_eq!(echo(&alice).send().status, 307);
     assert_eq!(echo(&alice).send().result()["resultType"], "complete");
 }

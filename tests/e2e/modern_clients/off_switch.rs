@@ -27,6 +27,7 @@ fn a_dual_era_client_keeps_sampling_only_where_it_is_not_bridged() {
     for release in Release::MODERN {
         let sample = |path: &str| {
             let options = ConnectOptions::new(&envoy.url(path)).dual_era().sampling("Hello");
+            let options = options.header("authorization", "Bearer alice");
             let mut client = Client::connect(release, &options);
             let outcome = report_of(&client.call_tool("try_sampling", json!({})));
             (client.handshake()["protocolVersion"].clone(), outcome)

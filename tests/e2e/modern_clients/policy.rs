@@ -90,7 +90,7 @@ fn parameter_headers_are_checked_against_the_body_even_on_a_cold_cache() {
 #[test]
 fn with_policy_headers_a_rule_on_a_parameter_holds_and_an_unchecked_one_is_removed() {
     let gateway = bridged(region_server());
-    let client = gateway.at(POLICY_HEADERS);
+    let client = caller(&gateway.at(POLICY_HEADERS), "alice");
     for header in ["forbidden", "=?base64?Zm9yYmlkZGVu?="] {
         let call = query(&client, json!({"region": "forbidden"}));
         assert_eq!(call.header("mcp-param-region", header).send().status, 403);
@@ -171,7 +171,9 @@ fn a_call_does_not_run_when_only_callouts_are_challenged() {
     });
 
     let call = query(&caller(&gateway, "newcomer"), json!({"region": "forbidden"}));
-    call.send().expect_error(502, -32603);
+    // The list takes the call's place on the route, so the call can be checked when it comes again.
+    assert_eq!(call.clone().send().status, 307);
+    call.send().expect_error(400, -32020);
     assert_eq!(gateway.upstream.received("tools/call").len(), 0);
 }
 

@@ -13,9 +13,11 @@ pub fn start_server(kind: ServerKind) -> Server {
     Server::start_with(kind, &["--keep-alive-ms", "50"])
 }
 
-/// The Python client would otherwise get the server's refusal of `server/discover`, to fall back.
-fn naming_python_as_pinned() -> EnvoyConfig {
-    EnvoyConfig::new().bridge(json!({"modern_only_clients": ["driver-py"]}))
+/// A client that probes would otherwise get the server's refusal, to fall back.
+fn naming_both_as_pinned() -> EnvoyConfig {
+    let names = ["driver-py", "driver-ts"];
+    EnvoyConfig::new()
+        .bridge(json!({"modern_only_clients": names, "anonymous_sessions": "per_request"}))
 }
 
 fn connect(release: Release, url: &str, credential: Option<&str>) -> Client {
@@ -42,7 +44,7 @@ fn both_clients_work_against_the_python_server() {
 
 fn use_every_mode(kind: fn(LegacyMode) -> ServerKind, name: &str) {
     let servers = LegacyMode::ALL.map(|mode| (mode, start_server(kind(mode))));
-    let config = servers.iter().fold(naming_python_as_pinned(), |config, (mode, server)| {
+    let config = servers.iter().fold(naming_both_as_pinned(), |config, (mode, server)| {
         let route = json!({"match": {"prefix": format!("/{mode:?}/")}, "route": {"cluster": format!("{mode:?}")}});
         config.cluster(&format!("{mode:?}"), server.port()).route(&route.to_string())
     });
@@ -164,7 +166,7 @@ fn cancel_a_call(client: &mut Client, key: &str) {
 fn both_clients_work_against_server_everything_and_outlive_its_restart() {
     let server = Server::start(ServerKind::Everything);
     let port = server.port();
-    let envoy = Envoy::start(naming_python_as_pinned().upstream(port));
+    let envoy = Envoy::start(naming_both_as_pinned().upstream(port));
     let mut clients = Release::MODERN.map(|release| {
         let direct = Client::try_connect(release, &ConnectOptions::new(&server.url()))
             .and_then(|mut client| client.try_request("tools/list", json!({})));
@@ -177,6 +179,8 @@ fn both_clients_work_against_server_everything_and_outlive_its_restart() {
     drop(server);
     let _server = Server::start_on(ServerKind::Everything, port);
     for client in &mut clients {
+        let lost = client.call_tool("echo", json!({"message": "not run"}));
+        assert!(lost["isError"] == true && text_of(&lost).contains("is lost"), "{lost}");
         assert_eq!(text_of(&client.call_tool("echo", json!({"message": "back"}))), "Echo: back");
     }
 }

@@ -1,16 +1,17 @@
 //! Legacy servers whose sessions depend on cookies.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use support::{Client, Gateway, LegacyServer};
+use support::{CookieJar, Gateway, LegacyServer};
 
-use crate::fixtures::{assert_echoed, discover, modern_echo, signed_in};
+use crate::fixtures::{assert_echoed, discover, modern_echo, serving, signed_in};
 
 /// Three replicas behind a balancer that takes them in turn, unless its cookie names one.
 fn balanced() -> Gateway {
     let replicas = [LegacyServer::new(), LegacyServer::new(), LegacyServer::new()];
     let turns = AtomicUsize::new(0);
-    Gateway::new(move |call| {
+    serving(move |call| {
         let mut cookies = call.header("cookie").unwrap_or_default().split("; ");
         if let Some(pinned) = cookies.find_map(|cookie| cookie.strip_prefix("replica=")) {
             let replica = &replicas[pinned.parse::<usize>().unwrap()];
@@ -25,22 +26,22 @@ fn balanced() -> Gateway {
 /// A server whose cookie changes with each reply, as that of an AWS load balancer does.
 fn rotating() -> Gateway {
     let (server, replies) = (LegacyServer::new(), AtomicUsize::new(0));
-    Gateway::new(move |call| {
+    serving(move |call| {
         let reply = replies.fetch_add(1, Ordering::Relaxed);
         server.serve(call.with_header("set-cookie", format!("AWSALB=value-{reply}; Path=/")));
     })
 }
 
-/// Connects and calls, sending back the latest cookie as a browser would.
+/// Connects and calls, sending back the latest cookies as a browser would.
 #[track_caller]
-fn call_with_cookie_jar(mut client: Client) {
+fn assert_one_session_with_cookie_jar(gateway: &Gateway) {
+    let mut jar = CookieJar::new(&signed_in(gateway));
     for request in [discover, modern_echo, modern_echo, modern_echo] {
-        let response = request(&client).send();
-        assert_eq!(response.result()["resultType"], "complete");
-        if let Some(cookie) = response.headers.all("set-cookie").last() {
-            client = client.with_header("cookie", cookie.split(';').next().unwrap());
-        }
+        assert_eq!(jar.send(request).result()["resultType"], "complete");
     }
+    let calls = gateway.upstream.received("tools/call");
+    let sessions: HashSet<_> = calls.iter().map(|call| call.header("mcp-session-id")).collect();
+    assert_eq!((calls.len(), sessions.len()), (3, 1), "{calls:#?}");
 }
 
 #[track_caller]
@@ -61,16 +62,12 @@ fn a_client_that_keeps_no_cookies_stays_on_one_session() {
 
 #[test]
 fn a_client_that_keeps_the_balancers_cookie_stays_on_one_session() {
-    let gateway = balanced();
-    call_with_cookie_jar(signed_in(&gateway));
-    assert_one_session(&gateway);
+    assert_one_session_with_cookie_jar(&balanced());
 }
 
 #[test]
 fn a_client_that_keeps_a_changing_cookie_stays_on_one_session() {
-    let gateway = rotating();
-    call_with_cookie_jar(signed_in(&gateway));
-    assert_one_session(&gateway);
+    assert_one_session_with_cookie_jar(&rotating());
 }
 
 #[test]

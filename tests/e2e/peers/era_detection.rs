@@ -4,11 +4,11 @@ use serde_json::json;
 use support::{Call, Gateway, LegacyServer, ModernServer, rpc};
 
 use crate::fixtures::{
-    LATEST, assert_serves_legacy_client, assert_serves_modern_client, discover, signed_in,
+    LATEST, assert_serves_legacy_client, assert_serves_modern_client, discover, serving, signed_in,
 };
 
 fn redirecting(status: u16, serve: impl Fn(Call) + Send + Sync + 'static) -> Gateway {
-    Gateway::new(move |call| match call.path.as_str() {
+    serving(move |call| match call.path.as_str() {
         "/mcp" => call.with_header("location", "/mcp/").reply(status, ""),
         _ => serve(call),
     })
@@ -52,7 +52,7 @@ fn a_modern_client_follows_a_legacy_servers_redirect() {
 
 #[test]
 fn an_initialize_with_the_modern_version_header_passes_to_a_legacy_server() {
-    let gateway = Gateway::new(LegacyServer::new().handler());
+    let gateway = serving(LegacyServer::new().handler());
     let initialize = rpc::initialize(LATEST, json!({}));
     let response = gateway.post(&initialize).header("mcp-protocol-version", rpc::MODERN).send();
 
@@ -63,14 +63,14 @@ fn an_initialize_with_the_modern_version_header_passes_to_a_legacy_server() {
 
 #[test]
 fn an_initialize_with_the_modern_version_header_is_bridged_to_a_modern_server() {
-    let gateway = Gateway::new(ModernServer::new().handler());
+    let gateway = serving(ModernServer::new().handler());
     assert_serves_legacy_client(&gateway.with_header("mcp-protocol-version", rpc::MODERN));
 }
 
 /// A legacy server behind a list of allowed methods, which accepts one token.
 fn refusing_discover(status: u16) -> Gateway {
     let server = LegacyServer::new();
-    Gateway::new(move |call| {
+    serving(move |call| {
         if call.kind() == "server/discover" || call.header("authorization") != Some("Bearer ada") {
             return call.with_header("www-authenticate", "Bearer").reply(status, "Not allowed");
         }
@@ -102,7 +102,7 @@ fn a_call_that_has_run_and_failed_at_400_is_not_repeated_while_the_era_is_unknow
         .without_sessions()
         .on("server/discover", |call| call.reply(403, ""))
         .on("tools/call", |call| call.error(400, -32603, "The payment failed halfway"));
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
 
     let response = signed_in(&gateway).post_modern(rpc::tool_call(1, "echo", json!({}))).send();
     response.expect_error(400, -32603);

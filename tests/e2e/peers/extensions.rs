@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use support::{Gateway, LegacyServer, ModernServer, rpc};
 
-use crate::fixtures::{LATEST, discover};
+use crate::fixtures::{LATEST, discover, serving};
 use crate::task_server::TASKS;
 
 const EVENTS: &str = "io.modelcontextprotocol/events";
@@ -19,7 +19,7 @@ fn a_legacy_tool_that_runs_only_as_a_task_is_not_listed() {
     let tools = ["required", "optional", "forbidden"].map(|support| {
         json!({"name": support, "inputSchema": {"type": "object"}, "execution": {"taskSupport": support}})
     });
-    let gateway = Gateway::new(LegacyServer::new().tools(json!(tools)).handler());
+    let gateway = serving(LegacyServer::new().tools(json!(tools)).handler());
 
     let result = gateway.post_modern(rpc::request(1, "tools/list", json!({}))).send().result();
     let names: Vec<_> =
@@ -30,7 +30,7 @@ fn a_legacy_tool_that_runs_only_as_a_task_is_not_listed() {
 #[test]
 fn a_legacy_client_is_offered_neither_tasks_nor_events() {
     let capabilities = json!({"tools": {}, "extensions": extensions()});
-    let gateway = Gateway::new(ModernServer::new().capabilities(capabilities).handler());
+    let gateway = serving(ModernServer::new().capabilities(capabilities).handler());
     let session = gateway.session_with(LATEST, json!({"extensions": extensions()}));
     assert_eq!(session.initialized.result()["capabilities"]["extensions"], json!({APPS: {}}));
 }
@@ -38,7 +38,7 @@ fn a_legacy_client_is_offered_neither_tasks_nor_events() {
 #[test]
 fn a_modern_client_is_offered_neither_tasks_nor_events() {
     let capabilities = json!({"tools": {}, "tasks": {"list": {}}, "extensions": extensions()});
-    let gateway = Gateway::new(LegacyServer::new().capabilities(capabilities).handler());
+    let gateway = serving(LegacyServer::new().capabilities(capabilities).handler());
     let offered = discover(&gateway).send().result()["capabilities"].take();
     assert_eq!(offered, json!({"tools": {}, "extensions": {APPS: {}}}));
 }
@@ -47,7 +47,7 @@ fn a_modern_client_is_offered_neither_tasks_nor_events() {
 fn the_results_of_the_skills_extension_get_cache_hints() {
     for method in ["skills/list", "skills/get", "resources/directory/read"] {
         let server = LegacyServer::new().on(method, |call| call.result(json!({})));
-        let gateway = Gateway::new(server.handler());
+        let gateway = serving(server.handler());
         let request = rpc::request(1, method, json!({"uri": "skill://a"}));
         // The extension defines no `Mcp-Name`, so a client may or may not send one.
         let plain = gateway.post_modern(request);

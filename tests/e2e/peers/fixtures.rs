@@ -5,11 +5,22 @@ use std::thread;
 
 use serde_json::{Value, json};
 use support::{
-    Client, Connection, DEADLINE, LegacyServer, ModernServer, Request, ResponseStream, Session, rpc,
+    Call, Client, Connection, DEADLINE, EnvoyConfig, Gateway, LegacyServer, ModernServer, Request,
+    ResponseStream, Session, rpc,
 };
 
 pub const LATEST: &str = "2025-11-25";
 pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+
+/// The test's modern clients probe, and cannot fall back.
+pub fn pinned_clients() -> EnvoyConfig {
+    EnvoyConfig::new().bridge(json!({"modern_only_clients": ["raw-client", "driver-ts"]}))
+}
+
+/// A fresh server for such clients.
+pub fn serving(handler: impl Fn(Call) + Send + Sync + 'static) -> Gateway {
+    Gateway::shared(pinned_clients(), handler)
+}
 
 /// A server that gives legacy clients a GET stream.
 pub fn listening_server() -> ModernServer {
@@ -57,7 +68,7 @@ pub fn assert_serves_legacy_client(client: &Client) {
 /// A legacy server that leaves its GET to the test.
 pub fn notifying_legacy_server() -> LegacyServer {
     let capabilities = json!({"tools": {"listChanged": true}});
-    LegacyServer::new().capabilities(capabilities).on("GET", support::Call::hold)
+    LegacyServer::new().capabilities(capabilities).on("GET", Call::hold)
 }
 
 pub fn form(message: &str) -> Value {

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use support::{Gateway, rpc, wait_for};
 
-use crate::fixtures::{LATEST, ListeningClient, accepted, form, listening_server, reply_on};
+use crate::fixtures::{
+    LATEST, ListeningClient, accepted, form, listening_server, reply_on, serving,
+};
 use crate::task_server::refuse_for_lack_of;
 
 #[test]
@@ -18,7 +20,7 @@ fn a_tool_that_answers_with_state_alone_for_a_second_does_not_use_up_the_rounds(
         }
         call.complete(rpc::text_result("done"));
     });
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     let client = ListeningClient::connect(&gateway, LATEST, json!({}));
     assert_eq!(client.call_tool("echo", json!({})).result(), rpc::text_result("done"));
 }
@@ -39,7 +41,7 @@ fn asking_for_a_name() -> Gateway {
             ),
         }
     });
-    Gateway::new(server.handler())
+    serving(server.handler())
 }
 
 #[test]
@@ -89,7 +91,7 @@ fn progress_increases_from_one_round_to_the_next() {
         }
         stream.result(json!({"resultType": "complete", "content": []}));
     });
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     let client = ListeningClient::connect(&gateway, LATEST, json!({}));
     let response =
         client.call("tools/call", json!({"name": "echo", "_meta": {"progressToken": "token"}}));

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use support::{EnvoyConfig, Gateway, LegacyServer, ModernServer, Response, read_yaml, rpc};
 
 use crate::fixtures::{
-    LATEST, ListeningClient, accepted, assert_serves_modern_client, form, listening_server,
+    LATEST, ListeningClient, accepted, assert_serves_modern_client, form, listening_server, serving,
 };
 
 /// An operator's format for Envoy's own replies, with the mapper that exempts the bridge's.
@@ -80,9 +80,9 @@ fn the_mapper_keeps_the_listeners_body_format_from_a_modern_client() {
 
 #[test]
 fn no_cache_may_store_them() {
-    let gateway = Gateway::new(asking_server().handler());
+    let gateway = serving(asking_server().handler());
     let session = gateway.session(LATEST);
-    let legacy = Gateway::new(LegacyServer::new().handler());
+    let legacy = serving(LegacyServer::new().handler());
     for response in [
         resumed_call(&gateway),
         session.initialized.clone(),
@@ -102,8 +102,8 @@ fn no_cache_may_store_them() {
 /// From 2025-11-25 on, the schema has `id?: RequestId`, which admits no null.
 #[test]
 fn an_error_with_no_readable_id_follows_the_revisions_schema() {
-    let gateway = Gateway::new(ModernServer::new().handler());
-    let legacy = Gateway::new(LegacyServer::new().handler());
+    let gateway = serving(ModernServer::new().handler());
+    let legacy = serving(LegacyServer::new().handler());
     assert_serves_modern_client(&legacy);
     let modern = legacy
         .with_header("mcp-protocol-version", rpc::MODERN)

@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex};
 use serde_json::json;
 use support::{Call, Gateway, LegacyServer, wait_for};
 
-use crate::fixtures::{assert_echoed, modern_echo, signed_in};
+use crate::fixtures::{assert_echoed, modern_echo, serving, signed_in};
 
 /// A server with one session in use, which from now on it answers with `refuse`.
 fn after_losing_session(refuse: fn(Call)) -> Gateway {
     let (server, lost) = (LegacyServer::new(), Arc::new(Mutex::new(None::<String>)));
     let lost_by_server = Arc::clone(&lost);
-    let gateway = Gateway::new(move |call| {
+    let gateway = serving(move |call| {
         let lost = lost_by_server.lock().unwrap().clone();
         if lost.is_some() && call.header("mcp-session-id") == lost.as_deref() {
             refuse(call)
@@ -60,7 +60,7 @@ fn a_call_that_may_have_run_fails_and_a_later_one_has_a_new_session() {
 fn a_tool_that_crashes_does_not_cost_its_caller_the_session() {
     let server =
         LegacyServer::new().on("prompts/list", |call| call.reply(500, "Internal Server Error"));
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     let client = signed_in(&gateway);
     assert_echoed(&modern_echo(&client).send().result());
     let crash = client.post_modern(support::rpc::request(1, "prompts/list", json!({}))).send();

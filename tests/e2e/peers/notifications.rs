@@ -7,7 +7,7 @@ use support::{Call, Gateway, LegacyServer, rpc};
 
 use crate::fixtures::{
     LATEST, TOOLS_CHANGED, discover, listening_server, modern_echo, notifying_legacy_server,
-    signed_in,
+    serving, signed_in,
 };
 
 #[test]
@@ -17,7 +17,7 @@ fn a_list_change_on_a_calls_stream_reaches_the_open_listen() {
         stream.event(rpc::notification(TOOLS_CHANGED, json!({})));
         stream.result(rpc::text_result("done"));
     });
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     let client = signed_in(&gateway);
     discover(&client).send().result();
     let filter = json!({"notifications": {"toolsListChanged": true}});
@@ -47,7 +47,7 @@ fn a_batch_in_one_event_is_read() {
         stream.event(batch);
         stream.end();
     });
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     let params = json!({"name": "echo", "_meta": {"progressToken": "token"}});
     let response = gateway.post_modern(rpc::request(1, "tools/call", params)).send();
 
@@ -61,13 +61,13 @@ fn a_batch_as_a_json_reply_is_read() {
         let batch = json!([call.result_message(rpc::text_result("done"))]);
         call.reply_json(200, batch);
     });
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     assert_eq!(modern_echo(&gateway).send().result()["content"][0]["text"], "done");
 }
 
 #[test]
 fn event_ids_are_unique_across_the_gets_of_a_session() {
-    let gateway = Gateway::new(listening_server().on("subscriptions/listen", Call::hold).handler());
+    let gateway = serving(listening_server().on("subscriptions/listen", Call::hold).handler());
     for revision in ["2025-06-18", LATEST] {
         let session = gateway.session(revision);
         let mut seen = HashSet::new();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use support::{Call, Gateway, LegacyServer, ModernServer, Request, rpc};
 
-use crate::fixtures::{LATEST, discover, initialize_result, modern_echo, signed_in};
+use crate::fixtures::{LATEST, discover, initialize_result, modern_echo, serving, signed_in};
 
 fn replying_without_end(result: Value) -> impl Fn(Call) {
     move |call| {
@@ -34,7 +34,7 @@ fn a_legacy_server_serves_a_modern_client() {
         .on("ping", replying_without_end(json!({})))
         .on("tools/list", replying_without_end(json!({"tools": tools()})))
         .on("tools/call", replying_without_end(rpc::text_result("done")));
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     let client = signed_in(&gateway);
 
     assert_eq!(result_of(discover(&client))["supportedVersions"], json!([rpc::MODERN]));
@@ -56,7 +56,7 @@ fn a_modern_server_serves_a_legacy_client() {
         .on("server/discover", complete(discovery))
         .on("tools/list", complete(json!({"tools": tools()})))
         .on("tools/call", complete(rpc::text_result("done")));
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
 
     let initialize = gateway.post(rpc::initialize(LATEST, json!({})));
     let mut initialized = initialize.clone().open();
@@ -81,10 +81,9 @@ fn a_handshake_that_is_too_large_to_keep_does_not_redirect_for_ever() {
     let mut handshake = initialize_result(LATEST);
     handshake["instructions"] = json!("x".repeat(40_000));
     let server = LegacyServer::new().on("initialize", replying_without_end(handshake));
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     let client = signed_in(&gateway);
     result_of(discover(&client));
 
-    let why = modern_echo(&client).send().expect_error(502, -32603);
-    assert!(why.contains("too large"), "{why}");
+    assert_eq!(result_of(modern_echo(&client))["content"][0]["text"], r#"{"n":1}"#);
 }

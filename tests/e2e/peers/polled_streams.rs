@@ -6,11 +6,11 @@ use serde_json::json;
 use support::sdk::{Client, ConnectOptions, Release, Server, ServerKind, text_of};
 use support::{Call, Envoy, EnvoyConfig, Gateway, LegacyServer, rpc};
 
-use crate::fixtures::{discover, modern_echo, reply_on, signed_in};
+use crate::fixtures::{discover, modern_echo, pinned_clients, reply_on, serving, signed_in};
 
 fn gateway() -> Gateway {
     let server = LegacyServer::new().on("tools/call", Call::hold).on("GET", Call::hold);
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     discover(&signed_in(&gateway)).send().result();
     gateway
 }
@@ -82,9 +82,9 @@ fn a_client_that_leaves_meanwhile_cancels_the_call() {
 #[test]
 fn a_typescript_tool_may_close_its_stream() {
     let server = Server::start(ServerKind::PolledTs);
-    let envoy = Envoy::start(EnvoyConfig::new().upstream(server.port()));
-    let mut client =
-        Client::connect(Release::Ts("2.6.0"), &ConnectOptions::new(&envoy.url("/mcp")));
+    let envoy = Envoy::start(pinned_clients().upstream(server.port()));
+    let options = ConnectOptions::new(&envoy.url("/mcp")).header("authorization", "Bearer ada");
+    let mut client = Client::connect(Release::Ts("2.6.0"), &options);
     // The result is ready after the stream has been resumed, and then before.
     for work_ms in [600, 0] {
         assert_eq!(text_of(&client.call_tool("close_stream", json!({"work_ms": work_ms}))), "done");

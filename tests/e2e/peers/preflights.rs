@@ -2,7 +2,7 @@
 
 use support::{Call, Gateway, LegacyServer, ModernServer, Response};
 
-use crate::fixtures::LATEST;
+use crate::fixtures::{LATEST, serving};
 
 const APP: &str = "https://app.example.com";
 
@@ -12,7 +12,7 @@ fn allowing(
     headers: &'static str,
     serve: impl Fn(Call) + Send + Sync + 'static,
 ) -> Gateway {
-    Gateway::new(move |call| match (call.method.as_str(), call.header("origin")) {
+    serving(move |call| match (call.method.as_str(), call.header("origin")) {
         ("OPTIONS", Some(APP)) => call
             .with_header("access-control-allow-origin", APP)
             .with_header("access-control-allow-methods", methods)

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use support::{Call, Gateway, LegacyServer, rpc};
 
-use crate::fixtures::{LATEST, initialize_result, signed_in};
+use crate::fixtures::{LATEST, initialize_result, serving, signed_in};
 
 fn rewriting_ids(rewrite: fn(&Value) -> Value) -> Gateway {
     let replying = |result: Value| {
@@ -17,7 +17,7 @@ fn rewriting_ids(rewrite: fn(&Value) -> Value) -> Gateway {
         .on("ping", replying(json!({})))
         .on("tools/list", replying(json!({"tools": []})))
         .on("tools/call", replying(rpc::text_result("done")));
-    Gateway::new(server.handler())
+    serving(server.handler())
 }
 
 #[track_caller]

@@ -50,14 +50,29 @@ fn a_refused_poll_whose_body_follows_its_head_fails_the_call_and_cancels_the_tas
     server.serve(|server| server.on("tasks/get", Call::hold));
     let client = server.connect(LATEST);
     let mut post = client.post(slow_call()).start();
-    let reply = server.upstream.next_held().stream(503);
+    let reply = server.upstream.next_held().stream(409);
     assert!(post.stays_silent(Duration::from_millis(100)), "the refusal is not whole yet");
     reply.write("not now");
     reply.end();
 
     let refusal = post.response().finish();
-    assert_eq!((refusal.status, refusal.text().as_str()), (503, "not now"));
+    assert_eq!((refusal.status, refusal.text().as_str()), (409, "not now"));
     assert_cancelled_upstream(&server);
+}
+
+#[test]
+fn a_poll_that_meets_an_outage_is_repeated() {
+    let server = TaskServer::new();
+    server.serve(|server| server.on("tasks/get", Call::hold));
+    let client = server.connect(LATEST);
+    let post = client.post(slow_call()).start();
+    server.upstream.next_held().reply(503, "not now");
+    server.upstream.next_held().reset();
+    server.upstream.next_held().error(200, -32602, "The third poll");
+
+    let reply = reply_on(post);
+    assert!(reply["error"]["message"].as_str().unwrap().contains("The third poll"), "{reply}");
+    assert_eq!(server.upstream.received("tools/call").len(), 1);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use support::{Client, Gateway, ModernServer, rpc};
 
-use crate::fixtures::LATEST;
+use crate::fixtures::{LATEST, serving};
 
 /// A public list whose one tool mirrors its argument `region` into `header`.
 fn list_mirroring(header: &str) -> Value {
@@ -24,7 +24,7 @@ fn public_lists_under_different_queries_are_kept_apart() {
         let list = list_mirroring(call.path.strip_prefix("/mcp?set=").unwrap());
         call.complete(list);
     });
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     for set in ["a", "b", "a"] {
         let session = gateway.at(&format!("/mcp?set={set}")).session(LATEST);
         assert_eq!(mirrored_for(&gateway, &session), [format!("mcp-param-{set}")]);
@@ -37,7 +37,7 @@ fn an_empty_cursor_is_followed_like_any_other() {
         None => call.complete(json!({"tools": [], "nextCursor": ""})),
         Some(_) => call.complete(list_mirroring("Region")),
     });
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     assert_eq!(mirrored_for(&gateway, &gateway.session(LATEST)), ["mcp-param-region"]);
 }
 
@@ -48,6 +48,6 @@ fn a_last_page_that_names_itself_as_the_next_does_not_break_calls() {
         list["nextCursor"] = json!("");
         call.complete(list);
     });
-    let gateway = Gateway::new(server.handler());
+    let gateway = serving(server.handler());
     assert_eq!(mirrored_for(&gateway, &gateway.session(LATEST)), ["mcp-param-region"]);
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Map, Value, json};
 use support::{Call, Gateway, LegacyServer, rpc};
 
-use crate::fixtures::signed_in;
+use crate::fixtures::{serving, signed_in};
 
 const URLS: [&str; 2] = ["https://example.com/sign-in", "https://example.com/pay"];
 
@@ -47,7 +47,7 @@ fn the_client_is_asked_to_visit_each_url_and_its_retry_succeeds() {
                 refuse(call)
             }
         });
-        let gateway = Gateway::new(server.handler());
+        let gateway = serving(server.handler());
         let client = signed_in(&gateway);
         let mut call = call_declaring(json!({"url": {}}));
 
@@ -74,14 +74,14 @@ fn the_client_is_asked_to_visit_each_url_and_its_retry_succeeds() {
 
 #[test]
 fn a_client_that_declares_only_forms_gets_an_error() {
-    let gateway = Gateway::new(LegacyServer::new().on("tools/call", reply_as_json).handler());
+    let gateway = serving(LegacyServer::new().on("tools/call", reply_as_json).handler());
     let reply = gateway.post_modern(call_declaring(json!({"form": {}}))).send().message();
     assert!(reply["error"]["code"].as_i64().is_some_and(|code| code != -32042), "{reply}");
 }
 
 #[test]
 fn a_client_that_declines_is_not_asked_again() {
-    let gateway = Gateway::new(LegacyServer::new().on("tools/call", reply_as_json).handler());
+    let gateway = serving(LegacyServer::new().on("tools/call", reply_as_json).handler());
     let mut call = call_declaring(json!({"url": {}}));
     let result = gateway.post_modern(call.clone()).send().result();
     let keys = result["inputRequests"].as_object().unwrap().keys();

@@ -11,3 +11,4 @@ mod learnt_headers;
 mod rules;
 mod session_records;
 mod unknown_headers;
+mod unread_requests;

@@ -45,7 +45,7 @@ pub fn named(name: &str, handler: impl Fn(Call) + Send + Sync + 'static) -> Gate
     let redirected = "{match: {prefix: /redirected/}, route: {cluster: mcp_server, timeout: 0s,
         internal_redirect_policy: {redirect_response_codes: [307]}}}";
     let config = EnvoyConfig::new()
-        .bridge(json!({"servers": servers}))
+        .bridge(json!({"translate": "when_possible", "servers": servers}))
         .route(&keyed.to_string())
         .route(redirected)
         .filter_after(RBAC);

@@ -50,7 +50,8 @@ fn a_dropped_capability() {
 
 #[test]
 fn a_discarded_session() {
-    let gateway = legacy_server(EnvoyConfig::new());
+    let settings = json!({"anonymous_sessions": "per_request"});
+    let gateway = legacy_server(EnvoyConfig::new().bridge(settings));
     let session = session_used(&gateway.upstream, &gateway);
     assert_eq!(gateway.upstream.last("DELETE").header("mcp-session-id"), Some(session.as_str()));
     assert_only_loss(&gateway, "discarded_session", "anonymous_sessions");

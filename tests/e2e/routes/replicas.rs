@@ -52,7 +52,8 @@ fn the_reference_config_sends_every_callout_by_the_route() {
 #[test]
 fn stateful_session_needs_no_callout_settings() {
     let replicas = [(); 3].map(|()| Upstream::start(LegacyServer::new().handler()));
-    let config = reference_config(replicas.each_ref().map(Upstream::port)).bridge(json!({}));
+    let config = reference_config(replicas.each_ref().map(Upstream::port));
+    let config = config.bridge(json!({"modern_only_clients": ["raw-client"]}));
     let envoy = Envoy::start(config);
     let count = |kind| replicas.iter().map(|replica| replica.received(kind).len()).sum::<usize>();
 

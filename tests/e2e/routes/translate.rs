@@ -72,7 +72,7 @@ fn a_probe_gets_the_refusal_of_a_server_with_sessions_when_needed() {
 }
 
 #[test]
-fn a_probe_is_bridged_by_default_or_for_a_named_client_or_with_no_sessions() {
+fn a_probe_is_bridged_when_possible_or_for_a_named_client_or_with_no_sessions() {
     assert_bridged(&discover(&named("plain", LegacyServer::new().handler())));
     assert_bridged(&discover(&named("modern-only", LegacyServer::new().handler())));
     assert_bridged(&discover(&named(

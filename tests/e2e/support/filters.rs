@@ -32,7 +32,13 @@ pub fn jwt_authn() -> String {
 
 /// An `Authorization` value that [`jwt_authn`] accepts.
 pub fn bearer(subject: &str) -> String {
-    let parts = [json!({"alg": "HS256", "typ": "JWT"}), json!({"iss": ISSUER, "sub": subject})];
+    bearer_issued_at(subject, 0)
+}
+
+/// Another one for each `time`, as after a refresh.
+pub fn bearer_issued_at(subject: &str, time: u64) -> String {
+    let claims = json!({"iss": ISSUER, "sub": subject, "iat": time});
+    let parts = [json!({"alg": "HS256", "typ": "JWT"}), claims];
     let signed = parts.map(|part| BASE64.encode(part.to_string())).join(".");
     let signature =
         Hmac::<Sha256>::new_from_slice(SIGNING_KEY).unwrap().chain_update(&signed).finalize();

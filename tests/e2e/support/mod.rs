@@ -23,6 +23,7 @@ mod http;
 mod http2;
 mod manifests;
 mod ports;
+pub mod rollout;
 pub mod rpc;
 pub mod sdk;
 mod session;
@@ -34,7 +35,9 @@ use std::path::Path;
 
 pub use envoy::{Envoy, EnvoyConfig, LISTENER_PORT, Mode, UPSTREAM_PORT, read_yaml};
 pub use gateway::Gateway;
-pub use http::{Client, Connection, Ending, Event, Headers, Request, Response, ResponseStream};
+pub use http::{
+    Client, Connection, CookieJar, Ending, Event, Headers, Request, Response, ResponseStream,
+};
 pub use http2::UnreadReply;
 pub use manifests::manifests;
 pub use ports::free_port;

@@ -11,6 +11,7 @@ mod memory;
 mod peers;
 mod report;
 mod restarts;
+mod rollout;
 mod sessions;
 mod steps;
 mod streams;
@@ -29,7 +30,7 @@ use crate::report::Report;
 
 type Scenario = fn(Mode, &mut Report);
 
-const SCENARIOS: [(&str, Scenario); 17] = [
+const SCENARIOS: [(&str, Scenario); 18] = [
     ("reset", upstream_faults::reset),
     ("stalled", upstream_faults::stalled),
     ("killed", upstream_faults::killed),
@@ -37,6 +38,7 @@ const SCENARIOS: [(&str, Scenario); 17] = [
     ("bad-input", bad_input::run),
     ("restart", restarts::restart),
     ("replicas", restarts::replicas),
+    ("rollout", rollout::run),
     ("uploads", uploads::run),
     ("streams", streams::run),
     ("slow-calls", memory::slow_calls),

@@ -77,6 +77,22 @@ if flags.framework != "fastmcp-2":
         return messages.InputRequiredResult(input_requests={"name": messages.ElicitRequest(params=form)})
 
 
+if flags.framework == "mcp-2":
+    from mcp import MCPError
+
+    @server.tool()
+    async def pay(context: Context) -> str | messages.InputRequiredResult:
+        if context.input_responses:
+            counts["charges"] += 1
+            raise MCPError(messages.METHOD_NOT_FOUND, "The ledger has no such method")
+        form = messages.ElicitRequestFormParams(message="Pay?", requested_schema=Person.model_json_schema())
+        return messages.InputRequiredResult(input_requests={"pay": messages.ElicitRequest(params=form)})
+
+    @server.tool()
+    async def charges() -> str:
+        return str(counts["charges"])
+
+
 # The frameworks would log each failed tool, and the tests make many fail.
 logging.disable()
 app = server.streamable_http_app() if flags.framework == "mcp-2" else server.http_app()

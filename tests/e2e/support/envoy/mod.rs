@@ -113,9 +113,13 @@ impl Envoy {
         text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
+    pub fn admin_client(&self) -> Client {
+        Client::new(self.port_for(config::ADMIN_PORT))
+    }
+
     /// The body of a GET on the admin interface, such as `/stats/prometheus`.
     pub fn admin(&self, path: &str) -> String {
-        let response = Request::new(self.port_for(config::ADMIN_PORT), "GET", path).send();
+        let response = self.admin_client().at(path).request("GET").send();
         assert_eq!(response.status, 200, "{response:?}");
         response.text()
     }

@@ -1,7 +1,7 @@
 //! No client is offered a tool or an extension whose calls cannot work, and the others' calls do.
 
 use serde_json::{Value, json};
-use support::{Gateway, LegacyServer, ModernServer, rpc};
+use support::{LegacyServer, ModernServer, rpc};
 
 use crate::fixtures::{LATEST, discover, serving};
 use crate::task_server::TASKS;

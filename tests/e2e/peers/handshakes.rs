@@ -1,7 +1,7 @@
 //! Legacy servers that are odd about `initialize` and `ping`.
 
 use serde_json::json;
-use support::{Call, Gateway, LegacyServer};
+use support::{Call, LegacyServer};
 
 use crate::fixtures::{assert_serves_modern_client, discover, serving, signed_in};
 

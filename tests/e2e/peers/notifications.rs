@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::json;
-use support::{Call, Gateway, LegacyServer, rpc};
+use support::{Call, LegacyServer, rpc};
 
 use crate::fixtures::{
     LATEST, TOOLS_CHANGED, discover, listening_server, modern_echo, notifying_legacy_server,

@@ -1,7 +1,7 @@
 //! Servers that leave a POST's stream open after its response.
 
 use serde_json::{Value, json};
-use support::{Call, Gateway, LegacyServer, ModernServer, Request, rpc};
+use support::{Call, LegacyServer, ModernServer, Request, rpc};
 
 use crate::fixtures::{LATEST, discover, initialize_result, modern_echo, serving, signed_in};
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use support::sdk::{Client, ConnectOptions, Release, Server, ServerKind, text_of};
-use support::{Call, Envoy, EnvoyConfig, Gateway, LegacyServer, rpc};
+use support::{Call, Envoy, Gateway, LegacyServer, rpc};
 
 use crate::fixtures::{discover, modern_echo, pinned_clients, reply_on, serving, signed_in};
 

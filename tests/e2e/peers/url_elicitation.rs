@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Map, Value, json};
-use support::{Call, Gateway, LegacyServer, rpc};
+use support::{Call, LegacyServer, rpc};
 
 use crate::fixtures::{serving, signed_in};
 

@@ -20,7 +20,7 @@ const TOOL: &str = "read_records";
 pub struct Rollout {
     pub envoy: Envoy,
     /// The legacy one and the modern-only one. Neither keeps sessions.
-    servers: [Server; 2],
+    servers: Mutex<[Server; 2]>,
     /// Each call has a number of its own as its argument.
     calls: AtomicI64,
     failures: Mutex<Vec<String>>,
@@ -63,7 +63,12 @@ impl Rollout {
                 *layers = all.into();
             });
         let envoy = Envoy::start(config);
-        Self { envoy, servers, calls: AtomicI64::new(0), failures: Mutex::default() }
+        Self {
+            envoy,
+            servers: Mutex::new(servers),
+            calls: AtomicI64::new(0),
+            failures: Mutex::default(),
+        }
     }
 
     pub fn set_modern_weight(&self, percent: usize) {
@@ -162,7 +167,7 @@ impl Rollout {
     /// What has happened since the last tally.
     pub fn tally(&self) -> Tally {
         let mut times = BTreeMap::<String, usize>::new();
-        let runs = self.servers.each_ref().map(|server| {
+        let runs = self.servers.lock().unwrap().each_ref().map(|server| {
             let taken = Client::new(server.port()).at("/take-runs").request("POST").body("").send();
             let runs = taken.json().as_array().unwrap().clone();
             for run in &runs {

@@ -10,7 +10,7 @@ pub use config::{EnvoyConfig, LISTENER_PORT, Mode, UPSTREAM_PORT, read_yaml};
 use process::Process;
 use serde_json::Value;
 
-use crate::{Client, Request, wait_for, wait_until};
+use crate::{Client, wait_for, wait_until};
 
 /// What a trap, a panic or a crash leaves in the log.
 const FAULT_MARKS: [&str; 7] = [

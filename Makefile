@@ -149,11 +149,11 @@ soak: build setup ## Put the bridge through loads and faults; see docs/performan
 	@# 5,000 streams take that many sockets on each side.
 	ulimit -n 16384 && cargo run --locked --package mcp-bridge-load --bin soak
 
-mutants: $(MUTANTS) ## List the changes to protocol, translate, policy and the era table that no unit test notices; slow
+mutants: $(MUTANTS) ## List the changes to protocol, translate, policy and the decision tables that no unit test notices; slow
 	@mkdir -p $(TARGET_DIR)
 	@# A mutant that loops may also allocate without end, so the tests run under limits.
 	$(MUTANTS) mutants --output $(TARGET_DIR) --gitignore=true --file 'src/protocol/**' --file 'src/translate/**' \
-	  --file src/flows/policy.rs --file src/flows/era/table.rs --cargo-arg=--lib --cargo-arg=--test=unit \
+	  --file src/policy.rs --file src/server/era.rs --file src/server/plan.rs --file src/server/classify.rs --cargo-arg=--lib --cargo-arg=--test=unit \
 	  --cargo-arg='--config=target."cfg(unix)".runner="prlimit --cpu=4 --as=3000000000"' $(MUTANTS_FLAGS)
 
 lint: $(LINTERS) demo/server/$(NPM_STAMP) demo/tour/$(NPM_STAMP) | dist/mcp_bridge.wasm ## Run the formatters' checks, the linters and the type checker

@@ -196,21 +196,23 @@ async fn approve(
     known: Known,
 ) -> Result<Checked, Stop> {
     let (request, settings) = (&exchange.request, &exchange.request.server);
-    let passage =
-        match (kind.client(), profile::era_for_policy(exchange, &profile::server(exchange))) {
-            _ if kind == RequestKind::NotMcp => Passage::NO_MESSAGE,
-            (ProtocolEra::Modern, _) if request.has_later_version() && settings.policy_headers => {
-                return Err(cannot_check(request));
-            }
-            (ProtocolEra::Modern, ServerEra::Modern) if request.has_later_version() => {
-                Passage::as_it_came(ProtocolEra::Modern, ServerEra::Unproven)
-            }
-            // Under any other version header, a dual-era server may take it as legacy and check nothing.
-            (ProtocolEra::Modern, ServerEra::Modern) if !request.has_modern_version() => {
-                Passage::as_it_came(ProtocolEra::Legacy, ServerEra::Modern)
-            }
-            (client, server) => Passage::as_it_came(client, server),
-        };
+    let profile = profile::server(exchange);
+    let passage = match (kind.client(), profile::era_for_policy(exchange, &profile)) {
+        _ if kind == RequestKind::NotMcp => Passage::NO_MESSAGE,
+        (ProtocolEra::Modern, _) if request.has_later_version() && settings.policy_headers => {
+            return Err(cannot_check(request));
+        }
+        (ProtocolEra::Modern, ServerEra::Modern) if request.has_later_version() => {
+            let server =
+                if profile.has_later_revision { ServerEra::Modern } else { ServerEra::Unproven };
+            Passage::as_it_came(ProtocolEra::Modern, server)
+        }
+        // Under any other version header, a dual-era server may take it as legacy and check nothing.
+        (ProtocolEra::Modern, ServerEra::Modern) if !request.has_modern_version() => {
+            Passage::as_it_came(ProtocolEra::Legacy, ServerEra::Modern)
+        }
+        (client, server) => Passage::as_it_came(client, server),
+    };
     let gate = exchange.gate(passage);
     if let Some(checked) = gate.check_unread()? {
         return Ok(checked);

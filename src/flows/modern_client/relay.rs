@@ -21,8 +21,6 @@ pub struct Relay<'a, 's> {
     may_have_effect: bool,
     /// The server may be working on the request.
     is_running: bool,
-    /// Its answer is an error that a lost session would explain.
-    doubts_session: bool,
     resumption: Resumption,
 }
 
@@ -30,6 +28,7 @@ pub struct Relay<'a, 's> {
 struct Answer {
     message: String,
     error_code: Option<i32>,
+    /// It is an error that a lost session would explain.
     doubts_session: bool,
 }
 
@@ -58,7 +57,7 @@ impl<'a, 's> Relay<'a, 's> {
         // Until the route has let a first request through, no callout may follow it.
         let is_running = session.storage != Storage::Unopened;
         let resumption = Resumption::default();
-        Self { request, session, may_have_effect, is_running, doubts_session: false, resumption }
+        Self { request, session, may_have_effect, is_running, resumption }
     }
 
     pub fn resuming(
@@ -125,7 +124,14 @@ impl<'a, 's> Relay<'a, 's> {
                 Resumed::NeedsRetry(last_event_id) => return self.ask_for_retry(last_event_id),
             }
         };
-        (self.is_running, self.doubts_session) = (false, answer.doubts_session);
+        self.is_running = false;
+        // The client's next request must not meet the same session, if that is lost.
+        if answer.doubts_session
+            && self.session.storage == Storage::Table
+            && self.session.record.id.is_some()
+        {
+            let _ = Box::pin(self.session.renew_if_lost()).await;
+        }
         let status = match (response.is_success(), answer.error_code) {
             (true, Some(METHOD_NOT_FOUND)) => 404,
             (true, _) => 200,
@@ -193,18 +199,11 @@ impl<'a, 's> Relay<'a, 's> {
             return ending;
         }
         self.note_state();
-        let checks_session = self.doubts_session
-            && self.session.storage == Storage::Table
-            && self.session.record.id.is_some();
-        if !self.is_running && !checks_session {
+        if !self.is_running {
             return ending;
         }
         exchange.responder.conclude(ending);
         exchange.task.outlive_stream();
-        if checks_session {
-            let _ = Box::pin(self.session.renew_if_lost()).await;
-            return Ok(Outcome::Failed);
-        }
         // It must arrive ahead of the DELETE of a session that ends with this request.
         if self.session.may_call_out() {
             let _ = self.session.cancel(&self.request.alias).await;

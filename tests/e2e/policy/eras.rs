@@ -130,7 +130,8 @@ fn a_rollback_is_followed_for_every_caller_and_the_rule_still_holds() {
         });
         assert_denied(&legacy_denied_call(caller));
         assert_denied(&modern_call(caller, DENIED_TOOL, ALLOWED_TENANT).send());
-        caller.post_modern(rpc::request(1, "server/discover", json!({}))).send().result();
+        let probe = caller.post_modern(rpc::request(1, "server/discover", json!({}))).send();
+        probe.expect_error(400, -32000);
         assert_denied(&modern_call(caller, DENIED_TOOL, ALLOWED_TENANT).send());
         modern_call(caller, ALLOWED_TOOL, ALLOWED_TENANT).send().result();
     }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 COMMON = json.loads((Path(__file__).parent.parent / "fixtures/common.json").read_text())
 TEMPLATE = COMMON["resourceTemplate"]
-LISTED_KEYS = {"name", "description", "inputSchema", "outputSchema", "arguments", "uri", "mimeType"}
+LISTED_KEYS = {"name", "description", "inputSchema", "outputSchema", "annotations", "arguments", "uri", "mimeType"}
 
 
 def offered(kind, era):

@@ -99,7 +99,7 @@ function createServer(session) {
       return {};
     });
 
-  on('ListTools', () => ({ tools: listed(tools, 'inputSchema', 'outputSchema') }));
+  on('ListTools', () => ({ tools: listed(tools, 'inputSchema', 'outputSchema', 'annotations') }));
   on('CallTool', ({ params }, extra) =>
     runTool(named(tools, params.name), params.arguments ?? {}, callOf(session, extra), legacyActions),
   );

@@ -155,6 +155,7 @@ impl Client {
             self.waiting.take_if(|(stream, ..)| !envoy.streams[*stream].is_open())?;
         let output = envoy.streams[stream].output();
         let (head, body) = (output.head.clone()?, output.body.clone());
+        drop(output);
         if let (Some(jar), Some(line)) = (&mut self.jar, head.text("set-cookie")) {
             let (name, value) = line.split(';').next()?.split_once('=')?;
             jar.insert(name.to_owned(), value.to_owned());

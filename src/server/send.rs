@@ -50,7 +50,7 @@ pub enum Purpose {
     Stream,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
+#[allow(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
 pub enum Reviewed {
     /// The response belongs to the client.
     Response(ServerResponse),

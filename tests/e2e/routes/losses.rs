@@ -23,6 +23,10 @@ fn legacy_server(config: EnvoyConfig) -> Gateway {
     Gateway::dedicated(config, LegacyServer::new().handler())
 }
 
+fn when_possible() -> EnvoyConfig {
+    EnvoyConfig::new().bridge(json!({"translate": "when_possible"}))
+}
+
 #[track_caller]
 fn assert_only_loss(gateway: &Gateway, reason: &str, setting: &str) {
     let envoy = &gateway.envoy;
@@ -36,7 +40,7 @@ fn assert_only_loss(gateway: &Gateway, reason: &str, setting: &str) {
 
 #[test]
 fn a_dropped_capability() {
-    let gateway = legacy_server(EnvoyConfig::new());
+    let gateway = legacy_server(when_possible());
     session_used(&gateway.upstream, &with_token(&gateway, "declares-nothing"));
     assert_eq!(gateway.envoy.stat("mcp_bridge.losses"), 0);
 
@@ -59,7 +63,7 @@ fn a_discarded_session() {
 
 #[test]
 fn a_session_that_two_processes_with_one_token_share() {
-    let gateway = legacy_server(EnvoyConfig::new());
+    let gateway = legacy_server(when_possible());
     let client = with_token(&gateway, "a");
     discover(&client).result();
     session_used(&gateway.upstream, &client);

@@ -20,7 +20,10 @@ fn reference_config(replicas: [u16; 3]) -> EnvoyConfig {
 #[test]
 fn the_reference_config_keeps_sdk_clients_on_one_session_of_one_replica() {
     let replicas = [(); 3].map(|()| backend::start(ServerKind::LegacyTs(LegacyMode::SessionsSse)));
-    let envoy = Envoy::start(reference_config(replicas.each_ref().map(sdk::Server::port)));
+    let settings =
+        json!({"callout": {"cluster": "listener"}, "modern_only_clients": ["driver-ts"]});
+    let config = reference_config(replicas.each_ref().map(sdk::Server::port));
+    let envoy = Envoy::start(config.bridge(settings));
     // The TypeScript client probes first. The Python one does not, and keeps any cookie that it gets.
     for release in Release::MODERN {
         let options = ConnectOptions::new(&envoy.url("/mcp")).header("authorization", "Bearer a");

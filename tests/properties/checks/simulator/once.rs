@@ -38,6 +38,8 @@ struct Client {
     session_id: Option<String>,
     /// Its calls that have succeeded in a session, since it was last told of a loss.
     stored: BTreeSet<String>,
+    /// Each response that it has had, for a failure's message.
+    history: Vec<String>,
     /// The stream of its open request, that request's body, and how often it has been redirected.
     waiting: Option<(usize, Value, usize)>,
 }
@@ -156,6 +158,9 @@ impl Client {
         let output = envoy.streams[stream].output();
         let (head, body) = (output.head.clone()?, output.body.clone());
         drop(output);
+        let (status, cookie) = (head.status(), head.text("set-cookie"));
+        let text = String::from_utf8_lossy(&body);
+        self.history.push(format!("{} {status} {cookie:?} {text:.160}", message["id"]));
         if let (Some(jar), Some(line)) = (&mut self.jar, head.text("set-cookie")) {
             let (name, value) = line.split(';').next()?.split_once('=')?;
             jar.insert(name.to_owned(), value.to_owned());
@@ -192,9 +197,10 @@ impl Client {
         // A legacy client names its session itself, and the server decides what that is worth.
         assert!(
             !self.is_modern || self.stored.is_subset(&in_session),
-            "{} has lost some of {:?}",
+            "{} has lost some of {:?}: {:#?}",
             self.name,
-            self.stored
+            self.stored,
+            self.history
         );
         if session.is_null() {
             return "success without a session";

@@ -16,7 +16,7 @@ pub enum Cors {
 
 /// Callers need a JWT, whose `sub` is the principal. Only `admin` may call the tool `wipe`.
 pub fn guarded(cors: Cors, handler: impl Fn(Call) + Send + Sync + 'static) -> Gateway {
-    let settings = json!({"principal": {"jwt_claim": "sub"}, "policy_headers": true});
+    let settings = json!({"principal": {"jwt_claim": "sub"}, "policy_headers": true, "modern_only_clients": ["raw-client"]});
     let config = EnvoyConfig::new().bridge(settings).filter_before(&filters::jwt_authn());
     let config =
         config.filter_after(&filters::rbac_reserving("wipe", "admin")).edit_virtual_host(|host| {

@@ -61,8 +61,10 @@ fn a_stated_era_that_the_server_contradicts_gets_a_warning() {
     let initialize =
         |gateway: &Gateway| _ = gateway.post(rpc::initialize(LATEST, json!({}))).send();
     for connect in [initialize as fn(&Gateway), discover] {
-        let legacy =
-            with_settings(json!({"upstream_era": "modern"}), LegacyServer::new().handler());
+        let legacy = with_settings(
+            json!({"upstream_era": "modern", "translate": "when_possible"}),
+            LegacyServer::new().handler(),
+        );
         connect(&legacy);
         legacy.envoy.wait_for_log("upstream_era is modern");
 

@@ -28,7 +28,7 @@ pub fn named(name: &str, handler: impl Fn(Call) + Send + Sync + 'static) -> Gate
     for server in servers.as_array_mut().unwrap() {
         server["path"] = json!(format!("/{}/mcp", server["name"].as_str().unwrap()));
     }
-    let config = EnvoyConfig::new().bridge(json!({"servers": servers})).cluster("listener", LISTENER_PORT).route(
+    let config = EnvoyConfig::new().bridge(json!({"translate": "when_possible", "servers": servers})).cluster("listener", LISTENER_PORT).route(
         "{match: {path: /looped/mcp}, route: {cluster: mcp_server, timeout: 0s, prefix_rewrite: /rewritten},
           request_headers_to_add: [{header: {key: x-route, value: taken}}]}",
     );

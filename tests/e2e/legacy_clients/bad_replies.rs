@@ -113,7 +113,8 @@ fn the_server_is_asked_not_to_compress_and_doing_so_is_a_clear_error() {
         );
         assert_eq!(response.header("content-encoding"), None);
     }
-    for request in gateway.upstream.requests() {
+    // The client's `initialize` goes first as it came, and is not read unless it is refused.
+    for request in gateway.upstream.requests().iter().filter(|own| own.kind() != "initialize") {
         assert_eq!(request.header("accept-encoding"), Some("identity"), "{request:?}");
     }
 }

@@ -86,10 +86,8 @@ fn the_server_sees_a_modern_discovery_with_the_clients_credentials() {
     let gateway = echo_gateway();
     let session = gateway.with_header("authorization", "Bearer alice").session("2025-06-18");
 
-    let requests = gateway.upstream.requests();
-    assert!(!requests.is_empty());
-    for request in &requests {
-        assert_eq!(request.kind(), "server/discover");
+    assert_eq!(gateway.upstream.kinds(), ["server/discover", "initialize", "server/discover"]);
+    for request in gateway.upstream.received("server/discover") {
         assert_eq!(request.header("authorization"), Some("Bearer alice"));
         assert_eq!(request.headers.names_from("mcp-"), ["mcp-method", "mcp-protocol-version"]);
         assert_eq!(request.params().as_object().unwrap().keys().collect::<Vec<_>>(), ["_meta"]);

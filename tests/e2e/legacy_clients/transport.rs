@@ -27,7 +27,7 @@ fn a_chunked_post_reaches_the_server_with_an_exact_length() {
         session.post(&call).chunked(size).send().result();
         assert_eq!(gateway.upstream.last("tools/call").json(), &rpc::with_envelope(call.clone()));
     }
-    for request in gateway.upstream.requests() {
+    for request in gateway.upstream.requests().iter().filter(|own| own.kind() != "initialize") {
         assert_eq!(request.header("content-length"), Some(request.body.len().to_string().as_str()));
         assert_eq!(request.header("transfer-encoding"), None);
     }

@@ -9,7 +9,9 @@ use crate::fixtures::{
 };
 
 fn sharing_with(limits: Value) -> EnvoyConfig {
-    EnvoyConfig::new().bridge(json!({"anonymous_sessions": "shared", "limits": limits}))
+    EnvoyConfig::new().bridge(
+        json!({"translate": "when_possible", "anonymous_sessions": "shared", "limits": limits}),
+    )
 }
 
 fn impatient(server: LegacyServer) -> Gateway {

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use support::{EnvoyConfig, Gateway, LegacyServer, ModernServer, Response, read_yaml, rpc};
 
 use crate::fixtures::{
-    LATEST, ListeningClient, accepted, assert_serves_modern_client, form, listening_server, serving,
+    LATEST, ListeningClient, accepted, assert_serves_modern_client, form, listening_server,
+    pinned_clients, serving,
 };
 
 /// An operator's format for Envoy's own replies, with the mapper that exempts the bridge's.
@@ -23,7 +24,7 @@ mappers:
 "#;
 
 fn formatting_local_replies() -> EnvoyConfig {
-    EnvoyConfig::new()
+    pinned_clients()
         .edit_manager(|manager| manager["local_reply_config"] = read_yaml(LOCAL_REPLY_CONFIG))
         .route("{match: {path: /closed}, direct_response: {status: 503, body: {inline_string: Closed}}}")
 }

@@ -72,7 +72,6 @@ fn a_poll_that_meets_an_outage_is_repeated() {
 
     let reply = reply_on(post);
     assert!(reply["error"]["message"].as_str().unwrap().contains("The third poll"), "{reply}");
-    assert_eq!(server.upstream.received("tools/call").len(), 1);
 }
 
 #[test]

@@ -53,7 +53,7 @@ spec:
     code:
       type: Image
       image:
-        url: registry.example.com/mcp-bridge:0.2.0
+        url: registry.example.com/mcp-bridge:0.3.0
     config:
       policy_headers: false
       role: outer
@@ -63,7 +63,7 @@ spec:
     code:
       type: Image
       image:
-        url: registry.example.com/mcp-bridge:0.2.0
+        url: registry.example.com/mcp-bridge:0.3.0
     config:
       policy_headers: false
       role: inner

@@ -146,4 +146,4 @@ spec:
               runtime: envoy.wasm.runtime.v8
               code:
                 remote:
-                  http_uri: { uri: "oci://registry.example.com/mcp-bridge:0.2.0", timeout: 30s }
+                  http_uri: { uri: "oci://registry.example.com/mcp-bridge:0.3.0", timeout: 30s }

@@ -61,7 +61,7 @@ spec:
   phase: AUTHZ
   priority: 1001
   wasm:
-    url: oci://registry.example.com/mcp-bridge:0.2.0
+    url: oci://registry.example.com/mcp-bridge:0.3.0
     failStrategy: FAIL_RELOAD
     pluginConfig:
       policy_headers: false
@@ -83,7 +83,7 @@ spec:
   phase: AUTHZ
   priority: 1000
   wasm:
-    url: oci://registry.example.com/mcp-bridge:0.2.0
+    url: oci://registry.example.com/mcp-bridge:0.3.0
     failStrategy: FAIL_RELOAD
     pluginConfig:
       policy_headers: false

@@ -63,7 +63,7 @@ spec:
   phase: AUTHZ
   priority: 1001
   wasm:
-    url: oci://registry.example.com/mcp-bridge:0.2.0
+    url: oci://registry.example.com/mcp-bridge:0.3.0
     failStrategy: FAIL_RELOAD
     pluginConfig:
       policy_headers: false
@@ -86,7 +86,7 @@ spec:
   phase: AUTHZ
   priority: 1000
   wasm:
-    url: oci://registry.example.com/mcp-bridge:0.2.0
+    url: oci://registry.example.com/mcp-bridge:0.3.0
     failStrategy: FAIL_RELOAD
     pluginConfig:
       policy_headers: false

@@ -19,7 +19,7 @@ spec:
   # After RequestAuthentication and before AuthorizationPolicy. A higher priority runs first.
   phase: AUTHZ
   priority: 1001
-  url: oci://registry.example.com/mcp-bridge:0.2.0
+  url: oci://registry.example.com/mcp-bridge:0.3.0
   failStrategy: FAIL_RELOAD
   pluginConfig:
     policy_headers: false
@@ -40,7 +40,7 @@ spec:
   # After RequestAuthentication and before AuthorizationPolicy. A higher priority runs first.
   phase: AUTHZ
   priority: 1000
-  url: oci://registry.example.com/mcp-bridge:0.2.0
+  url: oci://registry.example.com/mcp-bridge:0.3.0
   failStrategy: FAIL_RELOAD
   pluginConfig:
     policy_headers: false

@@ -29,7 +29,7 @@ pub const STREAM_PARAMETER: &str = "mcp_bridge_stream=";
 pub const COOKIE_PARAMETER: &str = "mcp_bridge_cookie=set";
 
 /// What an exchange takes besides its head and its bodies: its flow's state, and its task.
-const EXCHANGE_BYTES: usize = 13 * 1024;
+const EXCHANGE_BYTES: usize = 11 * 1024;
 
 pub struct ClientRequest {
     pub server: Rc<Server>,

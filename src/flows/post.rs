@@ -17,7 +17,7 @@ use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
 use crate::server::plan::{self, Form, Known, OnRefusal, RequestKind};
 use crate::server::{self, MAX_RESENDS, probe, profile, session};
-use crate::state::profiles::Finding;
+use crate::state::profiles::{Finding, ServerProfile};
 
 pub async fn serve(exchange: &Exchange) -> Ending {
     let request = &exchange.request;
@@ -47,7 +47,7 @@ async fn serve_by_plan(exchange: &Exchange, mut pending: Pending) -> Ending {
             refusals += 1;
             let profile = profile::server(exchange);
             let finding = profile::finding(exchange, &profile, false).unwrap_or(known.finding);
-            let has_session_state = known.has_session_state;
+            let has_session_state = has_session_state(exchange, kind, &pending.body, &profile)?;
             known = Known { has_session_state, ..profile::known(exchange, &profile, finding) };
             match plan::on_refusal(kind, refused, known, settings) {
                 OnRefusal::OtherForm if refusals <= MAX_RESENDS => {}
@@ -134,11 +134,21 @@ async fn find_out(exchange: &Exchange, kind: RequestKind, body: &Body) -> Result
         (profile::finding(exchange, &profile, false).unwrap_or(Finding::ProbeBlocked), profile)
     };
     let known = profile::known(exchange, &profile, finding);
-    let has_session_state = is_modern
-        && (finding != Finding::Legacy || known.is_disputed || known.may_be_missed_by_probes)
-        && session::has_kept_state(&exchange.task.runtime, &exchange.request, &profile)
-        && modern_client::has_session_state(exchange, body, &profile)?;
+    let may_go_as_it_came =
+        finding != Finding::Legacy || known.is_disputed || known.may_be_missed_by_probes;
+    let has_session_state = may_go_as_it_came && has_session_state(exchange, kind, body, &profile)?;
     Ok(Known { is_caller_translated, has_session_state, ..known })
+}
+
+fn has_session_state(
+    exchange: &Exchange,
+    kind: RequestKind,
+    body: &Body,
+    profile: &ServerProfile,
+) -> Result<bool, Stop> {
+    Ok(kind.client() == ProtocolEra::Modern
+        && session::has_kept_state(&exchange.task.runtime, &exchange.request, profile)
+        && modern_client::has_session_state(exchange, body, profile)?)
 }
 
 fn kind_of(exchange: &Exchange, body: &Body) -> Result<RequestKind, Stop> {

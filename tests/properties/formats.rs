@@ -192,8 +192,9 @@ fn kept_state() {
 
 #[test]
 fn session_cookies() {
-    const NAME: &str = "@NAME@";
-    const SEALED: &str = "@SEALED@";
+    const NAME: &str = "mcpb1-1a3185c5000.Y2xudHJvdXQwMTIzNDU2Nzg5YWJjZGVm";
+    const SEALED: &str =
+        "PJyeGmJ-lhqRa_CQFu1oIpLMV6JljMpz-gRK6_J64rfXAf2HAku5UilZoQy4hc5QeACCItJZlDE";
     let session = HeldSession {
         id: Some("abc".to_owned()),
         version: "2025-06-18".to_owned(),

@@ -24,6 +24,9 @@ use crate::translate;
 /// The pause before a retry that needed no answer, as the modern SDK clients make it.
 const STATE_ONLY_PAUSE: Millis = 250;
 
+/// What a held call takes in memory beyond what every exchange is charged.
+const FLOW_BYTES: usize = 2 * 1024;
+
 struct HeldCall<'a> {
     sent: SentCall<'a>,
     /// The client's request, for as long as it may be sent again.
@@ -37,7 +40,7 @@ pub async fn run(sent: SentCall<'_>, body: Body, outcome: CallOutcome) -> Ending
     let (session, exchange) = (sent.session, sent.session.exchange);
     let responder = &exchange.responder;
     session.allow_storing();
-    let _permit = HeldCallPermit::take(session)?;
+    let _permits = (HeldCallPermit::take(session)?, exchange.task.account.reserve(FLOW_BYTES)?);
     responder.keep_open();
     if exchange.request.sse_session.is_some() {
         // Such a client may not send its answer until this POST has ended.

@@ -105,6 +105,8 @@ fn is_worse(bridged: &Option<Outcome>, direct: &Option<Outcome>) -> bool {
 fn table(rows: &[Row]) -> String {
     let mut table =
         published::header(&["Server", "Client", "Direct", "Default", "`when_possible`"]);
+    // Clients that fare alike with one server share a line.
+    let mut lines: Vec<(&str, Vec<&str>, [String; 3])> = Vec::new();
     for row in rows {
         let listed: BTreeSet<_> = rows
             .iter()
@@ -120,7 +122,17 @@ fn table(rows: &[Row]) -> String {
                 text => text,
             }
         });
-        table += &published::row(&[row.server, row.client, &direct, &by_default, &when_possible]);
+        let cells = [direct, by_default, when_possible];
+        match lines.iter_mut().find(|line| line.0 == row.server && line.2 == cells) {
+            Some((_, clients, _)) => clients.push(row.client),
+            None => lines.push((row.server, vec![row.client], cells)),
+        }
+    }
+    for (server, clients, [direct, by_default, when_possible]) in lines {
+        let clients = clients.join(", ").replace("TS legacy, Py legacy", "legacy");
+        let clients = clients.replace("TS auto, Py auto", "auto");
+        let clients = clients.replace("TS pinned, Py pinned", "pinned");
+        table += &published::row(&[server, &clients, &direct, &by_default, &when_possible]);
     }
     table
 }

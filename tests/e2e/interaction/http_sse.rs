@@ -63,7 +63,8 @@ fn the_endpoint_is_the_mcp_path_and_replies_arrive_on_the_stream() {
         channel.request(rpc::request(1, "ping", json!({}))),
         json!({"jsonrpc": "2.0", "id": 1, "result": {}})
     );
-    let tools = json!({"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]});
+    let hints = json!({"readOnlyHint": true});
+    let tools = json!({"tools": [{"name": "echo", "inputSchema": {"type": "object"}, "annotations": hints}]});
     assert_eq!(channel.request(rpc::request(2, "tools/list", json!({})))["result"], tools);
     assert_failed(
         &channel.request(rpc::request(3, "unknown/method", json!({}))),

@@ -97,6 +97,11 @@ impl CountingServer {
                 result(id, json!({"protocolVersion": "2025-11-25", "capabilities": {}}))
             }
             "tools/list" => result(id, json!({"tools": [{"name": "count", "inputSchema": {}}]})),
+            // The bridge has named the session, and nothing in the reply shows that it was ignored.
+            "tools/call" if era == Era::LegacyWithoutSessions && !session.is_empty() => {
+                self.run(message, None, refusal, dice);
+                result(id, json!({"content": [], "structuredContent": {"session": "ignored"}}))
+            }
             "tools/call" => {
                 self.run(message, (era == Era::Legacy).then_some(&session), refusal, dice)
             }

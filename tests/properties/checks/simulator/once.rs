@@ -184,6 +184,7 @@ impl Client {
                 Some("refusal")
             }
             Value::Null => Some("failure"),
+            result if result["structuredContent"]["session"] == "ignored" => None,
             result => Some(self.check_success(&result["structuredContent"]["session"], &message)),
         }
     }

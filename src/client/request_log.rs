@@ -72,18 +72,23 @@ impl RequestLog {
         }
     }
 
+    pub fn has_passed(&self) -> bool {
+        self.is_counted.get() && self.is_passing.get()
+    }
+
     /// Counts the request, unless that has been done.
     pub fn record_outcome(&self, outcome: Outcome) {
         if self.is_counted.replace(true) {
             return;
         }
         let (task, revision, method) = (&self.task, self.revision.get(), self.method.get());
-        let has_passed = self.is_passing.get() && outcome == Outcome::Abandoned;
-        let outcome = if has_passed { Outcome::Passed } else { outcome };
+        let was_left = self.is_passing.get() && outcome == Outcome::Abandoned;
+        let outcome = if was_left { Outcome::Passed } else { outcome };
         task.count(|server| Stat::Requests { server, revision, method, outcome });
         if outcome == Outcome::Passed {
             return self.note_passing();
         }
+        self.is_passing.set(false);
         self.log_outcome(outcome);
         if outcome == Outcome::Failed {
             let (cause, code) = self.failure.get();

@@ -392,6 +392,8 @@ impl Responder {
             Ok(outcome) => self.log.record_outcome(outcome),
             Err(Stop::Closed) => return self.log.record_outcome(Outcome::Abandoned),
             Err(Stop::Cancelled) => self.conclude_cancelled(),
+            // The bridge was only reading along, and the client has its response.
+            Err(Stop::Refused(_)) if self.log.has_passed() => {}
             Err(Stop::Refused(refusal)) => self.conclude_refused(&refusal),
         }
         if self.phase() != Phase::Done {

@@ -123,3 +123,16 @@ fn a_passed_call_that_is_left_or_meets_a_rollback_is_no_failure() {
         "{page}"
     );
 }
+
+#[test]
+fn a_passed_response_that_is_too_large_to_read_along_is_no_failure() {
+    let tool = json!({"name": "a", "description": "x".repeat(5000), "inputSchema": {}});
+    let settings = json!({"policy_headers": true, "limits": {"max_body_bytes": 4096}});
+    let server = LegacyServer::new().tools(json!([tool]));
+    let gateway = Gateway::dedicated(EnvoyConfig::new().bridge(settings), server.handler());
+    let list = gateway.session(LATEST).call("tools/list", json!({})).result();
+    assert_eq!(list["tools"][0], tool);
+    let entry = log_entry(&gateway, "method", "tools/list");
+    assert_eq!(json!([entry["outcome"], entry["reason"]]), json!(["passed", null]));
+    assert_eq!(gateway.envoy.stat("mcp_bridge.failures"), 0);
+}

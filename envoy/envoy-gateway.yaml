@@ -34,12 +34,30 @@ static_resources:
             - name: wiki
               domains: [wiki.example.com, "wiki.example.com:*"]
               routes:
+              # The bridge's second hop. Only the bridge can set this filter state. Keep the route first.
+              - name: mcp_bridge_hop
+                match:
+                  prefix: /
+                  filter_state:
+                  - { key: wasm.mcp_bridge.hop, string_match: { prefix: mcpb } }
+                route: { cluster: mcp_bridge_hop, timeout: 0s, idle_timeout: 0s }
+                request_headers_to_add:
+                - header: { key: x-mcp-bridge-hop, value: "%FILTER_STATE(wasm.mcp_bridge.hop:PLAIN)%" }
               - name: wiki
                 match: { prefix: / }
                 route: { cluster: wiki, timeout: 0s, host_rewrite_literal: "localhost:3003" }
             - name: by_path
               domains: ["*"]
               routes:
+              # The bridge's second hop. Only the bridge can set this filter state. Keep the route first.
+              - name: mcp_bridge_hop
+                match:
+                  prefix: /
+                  filter_state:
+                  - { key: wasm.mcp_bridge.hop, string_match: { prefix: mcpb } }
+                route: { cluster: mcp_bridge_hop, timeout: 0s, idle_timeout: 0s }
+                request_headers_to_add:
+                - header: { key: x-mcp-bridge-hop, value: "%FILTER_STATE(wasm.mcp_bridge.hop:PLAIN)%" }
               - name: billing
                 match: { path: /billing/mcp }
                 route: { cluster: billing, timeout: 0s, prefix_rewrite: /mcp, host_rewrite_literal: "localhost:3001" }
@@ -254,6 +272,19 @@ static_resources:
         - endpoint:
             address:
               socket_address: { address: 127.0.0.1, port_value: 3003 }
+  # With it, modern clients get a legacy server's questions, a prompt listen, and HTTP+SSE servers.
+  # It must lead to the listener "mcp" of this process, over HTTP/1.1.
+  - name: mcp_bridge_hop
+    circuit_breakers:
+      thresholds:
+      - { max_connections: 40000, max_pending_requests: 40000, max_requests: 40000 }
+    load_assignment:
+      cluster_name: mcp_bridge_hop
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address: { address: 127.0.0.1, port_value: 10000 }
   - name: admin
     load_assignment:
       cluster_name: admin

@@ -101,8 +101,7 @@ pub fn of_reply(upstream: &Upstream, reply: &Reply) -> String {
         ),
         (500.., _) => "the server, or a proxy in front of it, is failing".into(),
         _ if upstream.path.trim_end_matches('/').ends_with("/sse") => {
-            "the bridge needs the server's Streamable HTTP endpoint, often /mcp. For a server that \
-             has only HTTP+SSE, use a file of SERVERS and \"type\": \"sse\""
+            "it takes no MCP request, and gives no HTTP+SSE stream. Check the path; many use /mcp"
                 .into()
         }
         _ if upstream.path == "/mcp" => "there is no MCP endpoint at /mcp. Check the path".into(),

@@ -7,9 +7,12 @@ use crate::upstream::Upstream;
 
 const PASSED: &str = "Passed through. They gain and lose nothing.";
 
-const LOSSES_OF_MODERN_CLIENTS: &str = "\
-The server cannot ask them for sampling, elicitation or roots, and
-subscriptions/listen is acknowledged only at the server's first keep-alive.";
+const QUESTIONS: &str =
+    "The server's elicitation, sampling and roots requests reach them as input_required.";
+
+const ON_HTTP_SSE: &str = "\
+Not served at this URL. For those that speak HTTP+SSE, use a file of SERVERS
+and \"type\": \"sse\".";
 
 const WHOSE_SESSION: &str = "\
 One that returns cookies, as the Python SDK's does, keeps a session of its own.
@@ -28,6 +31,7 @@ pub fn summary(upstream: &Upstream, server: &Server) -> String {
 
 pub fn kind(server: &Server) -> &'static str {
     match (server.era, server.keeps_sessions) {
+        _ if server.is_http_sse => "a legacy server on HTTP+SSE",
         (Era::ModernOnly, _) => "a modern-only server",
         (Era::Dual, true) => "a dual-era server that keeps sessions",
         (Era::Dual, false) => "a dual-era server with no sessions",
@@ -44,7 +48,7 @@ pub fn full(upstream: &Upstream, server: &Server, settings: &Value) -> String {
         ("Capabilities", capabilities(&server.capabilities).join(", ")),
     ];
     let mut text = format!("{}\n", summary(upstream, server));
-    for (label, value) in facts {
+    for (label, value) in facts.into_iter().filter(|_| !server.is_http_sse) {
         let value =
             if value.is_empty() { "none stated".into() } else { upstream.printable(&value) };
         text += &format!("  {label:<14}{value}\n");
@@ -84,6 +88,7 @@ fn capabilities(all: &Value) -> Vec<String> {
 
 fn legacy_clients(server: &Server) -> &'static str {
     match (server.era, server.keeps_sessions) {
+        _ if server.is_http_sse => ON_HTTP_SSE,
         (Era::ModernOnly, _) => {
             "Bridged. They gain the server, which refuses them directly, with its\n\
              elicitation, sampling, roots, tasks and change notifications."
@@ -98,12 +103,11 @@ fn legacy_clients(server: &Server) -> &'static str {
 
 fn dual_era_clients(server: &Server) -> String {
     match (server.era, server.keeps_sessions) {
+        _ if server.is_http_sse => "Bridged, as modern-only clients are.".to_owned(),
         (Era::Legacy, true) => {
             format!("{PASSED}\nThey fall back to initialize, as they do directly.")
         }
-        (Era::Legacy, false) => {
-            format!("Bridged, where directly they would fall back.\n{LOSSES_OF_MODERN_CLIENTS}")
-        }
+        (Era::Legacy, false) => "Bridged, where directly they would fall back.".to_owned(),
         (Era::Dual | Era::ModernOnly, _) => PASSED.to_owned(),
     }
 }
@@ -112,12 +116,10 @@ fn modern_clients(server: &Server) -> String {
     if server.era != Era::Legacy {
         return PASSED.to_owned();
     }
-    let mut parts = vec![
-        "Bridged. They gain the server, which refuses them directly.",
-        LOSSES_OF_MODERN_CLIENTS,
-    ];
-    if server.refuses_probes() {
-        parts.extend([WHOSE_SESSION, PINNED_CLIENT_REMEDY]);
+    let mut parts = vec!["Bridged. They gain the server, which refuses them directly."];
+    if server.keeps_sessions {
+        parts.extend([QUESTIONS, WHOSE_SESSION]);
     }
+    parts.extend(server.refuses_probes().then_some(PINNED_CLIENT_REMEDY));
     parts.join("\n")
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use mcp_bridge::protocol::error::UNSUPPORTED_VERSION;
 use mcp_bridge::protocol::method::Method;
 use mcp_bridge::protocol::revision::Revision;
@@ -27,6 +27,8 @@ pub struct Server {
     pub revisions: BTreeSet<String>,
     /// Whether it gives legacy clients a session id.
     pub keeps_sessions: bool,
+    /// It has only the transport of 2024-11-05. Its name and capabilities are then not asked for.
+    pub is_http_sse: bool,
     pub info: Value,
     pub capabilities: Value,
 }
@@ -71,6 +73,11 @@ impl Server {
                 (Era::Legacy, &result["serverInfo"], result)
             }
             (None, None, Some(reply)) if listed.is_empty() => {
+                if matches!(reply.status, 400 | 404 | 405)
+                    && matches!(client.endpoint_event(), Ok(Ok(_)))
+                {
+                    return Self::on_http_sse(upstream);
+                }
                 bail!(failure::of_reply(upstream, &reply))
             }
             (None, None, _) => bail!(
@@ -83,14 +90,31 @@ impl Server {
             era,
             revisions: listed.into_iter().chain(accepted).map(str::to_owned).collect(),
             keeps_sessions: handshakes.iter().any(|handshake| handshake.has_session),
+            is_http_sse: false,
             info: info.clone(),
             capabilities: result["capabilities"].clone(),
         })
     }
 
+    fn on_http_sse(upstream: &Upstream) -> Result<Self> {
+        // Every request to such a URL goes to that very path, so none could reach the endpoint.
+        ensure!(
+            upstream.secret_target.is_none(),
+            "{upstream} has only HTTP+SSE, and its URL has a query or a secret. Use a file of SERVERS and \"type\": \"sse\"."
+        );
+        Ok(Self {
+            era: Era::Legacy,
+            revisions: BTreeSet::new(),
+            keeps_sessions: true,
+            is_http_sse: true,
+            info: Value::Null,
+            capabilities: Value::Null,
+        })
+    }
+
     /// Under `when_needed`, a client that probes gets such a server's refusal, so that it falls back.
     pub fn refuses_probes(&self) -> bool {
-        self.era == Era::Legacy && self.keeps_sessions
+        self.era == Era::Legacy && self.keeps_sessions && !self.is_http_sse
     }
 }
 

@@ -74,9 +74,8 @@ fn for_entry(entry: &Entry, shared_sse_path: Option<&Value>) -> Result<Value> {
     let mut settings =
         json!({"name": entry.label, "path": entry.path(), "callout": callout(&entry.upstream)});
     if entry.is_http_sse() {
-        // The answer to any request of the bridge's own would land in a client's stream.
+        // The answer to a probe would land in a client's stream.
         settings["upstream_era"] = json!("legacy");
-        settings["bridge_modern_clients"] = json!(false);
         // `target.lua` answers a request with this header.
         settings["callout"]["headers"] = json!({"x-gateway-callout": "true"});
     } else if let Some(path) = shared_sse_path {

@@ -27,7 +27,7 @@ const NOTE_ON_SESSIONS: &str = "\
   call only tools marked readOnlyHint.";
 
 const NOTE_ON_HTTP_SSE: &str = "\
-A server that speaks only HTTP+SSE is served only to clients that speak that transport.";
+A server that speaks only HTTP+SSE is not served to legacy clients on Streamable HTTP.";
 
 pub struct Table {
     pub text: String,
@@ -80,10 +80,13 @@ fn inspect(entry: &Entry, settings: &Value, index: usize) -> Result<Row> {
         check_messages_path(entry)?;
         return Ok(Row {
             kind: "a legacy server on HTTP+SSE",
-            verdicts: ["passed, on HTTP+SSE", "passed, on HTTP+SSE", "not served"],
+            verdicts: ["passed, on HTTP+SSE", "passed, on HTTP+SSE", BRIDGED],
         });
     }
     let server = Server::inspect(&entry.upstream)?;
+    if server.is_http_sse {
+        bail!("{} has only HTTP+SSE. Set \"type\": \"sse\".", entry.upstream);
+    }
     let setting = |key| settings::of_entry(settings, index, key);
     let when_needed = report::is_when_needed(setting("translate"));
     let leaves_sessions = server.keeps_sessions && when_needed;

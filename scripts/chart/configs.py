@@ -14,8 +14,9 @@ AUTHORIZATION = "          # Authorization goes here, where it sees the Mcp-* he
 BRIDGE = ("          - name: mcp_bridge\n", AUTHORIZATION)
 FLAG = ("                # The bridge derives headers", "                configuration:\n")
 BUFFER_LIMIT = ("    # A request that waits", "    filter_chains:\n")
-CLUSTER = ("  - name: mcp_server\n    type:", "  - name: admin\n")
-ENDPOINT = ("        - endpoint:\n", "  - name: admin\n")
+HOP_ROUTE = ("              # The bridge's second hop", ROUTES[0])
+CLUSTER = ("  - name: mcp_server\n    type:", "  # With it, modern clients")
+ENDPOINT = ("        - endpoint:\n", CLUSTER[1])
 LUA_MATCHER = ("              # Calls skip the script", "              extension_config:\n")
 OVERLOAD_MANAGER = ("overload_manager:\n  refresh", "\n# A Wasm filter's stats")
 LOG_FORMAT = ("                json_format:\n", "\n\n")
@@ -91,6 +92,12 @@ def paired(more_settings: str = "") -> list[Edit]:
         replace_part(BUFFER_LIMIT, reason + limit),
         replace("    connect_timeout: 5s\n", "    connect_timeout: 5s\n" + limit),
     ]
+
+
+def with_hop_route(hosts: str) -> Edit:
+    """Each of these virtual hosts gets the hop's route first."""
+    routes = "              routes:\n"
+    return lambda config: replace_part(HOSTS, hosts.replace(routes, routes + part(config, HOP_ROUTE)))(config)
 
 
 POLICY_ROUTES = """
@@ -228,7 +235,7 @@ MANY_SERVERS = Variant(
     "  wiki.example.com/mcp   a legacy server on port 3003\n"
     'A callout skips the route\'s rewrites, so each "callout" in the settings repeats them.\n',
     [
-        replace_part(HOSTS, block(12, THREE_HOSTS)),
+        with_hop_route(block(12, THREE_HOSTS)),
         replace(SETTINGS, block(20, THREE_SERVERS)),
         clusters(billing=[3001], search=[3002], wiki=[3003]),
     ],

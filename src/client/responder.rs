@@ -194,6 +194,11 @@ impl Responder {
         Ok(outcome)
     }
 
+    /// The same, but its end waits for [`Self::release`].
+    pub fn hold_end(&self) {
+        self.advance(Phase::Done, StreamAction::HoldEnd);
+    }
+
     /// The same, but the exchange reads along.
     pub fn observe(&self) {
         self.advance(Phase::Done, StreamAction::Observe);
@@ -217,6 +222,12 @@ impl Responder {
         edits.extend(self.cookie_edit());
         edits.retain(|edit| self.server_head.borrow().differs(edit));
         edits
+    }
+
+    /// For a head that no server has made.
+    pub fn cors_edits(&self) -> Vec<HeaderEdit> {
+        Headers::default()
+            .edits_towards(&self.cors.get().headers(&self.request).unwrap_or_default())
     }
 
     fn offer_cors_headers(&self) {

@@ -15,6 +15,7 @@ mod passed;
 mod get_or_delete;
 mod post;
 mod preflight;
+mod second_hop;
 mod unread_call;
 
 mod dispatch;
@@ -30,5 +31,6 @@ pub use crate::runtime::task::Task;
 pub use crate::runtime::worker::Runtime;
 pub use crate::server::session::reaper::{reap_idle_sessions, reaper_interval};
 pub use dispatch::{recognize, start};
+pub use second_hop::start_second_hop;
 pub use unread_call::UnreadCall;
 pub use upkeep::{prepare, reclaim_if_unchanged};

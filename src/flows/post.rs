@@ -180,6 +180,13 @@ fn modern_kind(exchange: &Exchange, message: &Request<'_>) -> RequestKind {
     let settings = &exchange.request.server;
     match (message.method, message.id.map(Json::raw)) {
         (Method::Discover, Some(probe::PROBE_ID)) => RequestKind::OwnProbe,
+        // A client that speaks HTTP+SSE itself probes at its session's endpoint, with no version
+        // header, and waits for the answer on its stream.
+        (Method::Discover, Some(_))
+            if !exchange.request.has_modern_head() && !exchange.request.query.is_empty() =>
+        {
+            RequestKind::OwnProbe
+        }
         (Method::Discover, Some(_)) => {
             let name = message.meta(meta::CLIENT_INFO).and_then(|info| info.get("name")?.as_str());
             let is_named = |name: &str| {

@@ -6,6 +6,7 @@ use crate::runtime::platform::Platform;
 use crate::runtime::stats::Stat;
 use crate::runtime::worker::Runtime;
 use crate::state::fetches::{self, Fetches};
+use crate::state::hop;
 use crate::state::kept_state::{self, KeptState};
 use crate::state::process::Process;
 use crate::state::profiles::{self, CallerProfile, Era, ServerProfile};
@@ -27,6 +28,9 @@ pub fn prepare(runtime: &Runtime) {
     table(fetches::CAPACITY).prepare::<Fetches>();
     table(profiles::SERVER_CAPACITY).prepare::<ServerProfile>();
     table(profiles::CALLER_CAPACITY).prepare::<CallerProfile>();
+    table(hop::CAPACITY).prepare::<hop::Outcome>();
+    table(hop::CAPACITY).prepare::<hop::SessionStream>();
+    hop::prepare_secret(store, runtime.platform.random());
     request_ids::take_block(store);
     Process::prepare(store, runtime.platform.random_number());
     upstream_sessions::sweep_no_later_than(store, now + limits.upstream_session_idle_ms);

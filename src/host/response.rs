@@ -39,6 +39,12 @@ enum State {
     Passing,
     /// The response passes, and the exchange reads along.
     Observed,
+    /// The response passes, but for its last frame.
+    HoldingEnd {
+        has_paused: bool,
+    },
+    /// That frame has been paused on, and may go on.
+    ReleasedEnd,
     /// The head is held, once it has come.
     Held,
     /// The head is held, and this is the whole body.
@@ -109,7 +115,14 @@ impl ResponseWriter {
     }
 
     pub fn release(&mut self) {
-        self.state = State::Passing;
+        self.state = match self.state {
+            State::HoldingEnd { has_paused: true } => State::ReleasedEnd,
+            _ => State::Passing,
+        };
+    }
+
+    pub fn hold_end(&mut self) {
+        self.state = State::HoldingEnd { has_paused: false };
     }
 
     pub fn observe(&mut self) {
@@ -174,7 +187,7 @@ impl ResponseWriter {
 /// What the worker asks.
 impl ResponseWriter {
     pub fn is_watched(&self) -> bool {
-        !matches!(self.state, State::Passing)
+        !matches!(self.state, State::Passing | State::HoldingEnd { .. })
     }
 
     pub fn has_made_last_write(&self) -> bool {
@@ -193,7 +206,7 @@ impl ResponseWriter {
         match &self.state {
             State::StreamBehindHead(outbox) | State::Stream(outbox) => outbox.len(),
             State::Whole(body) | State::WholeAfterHead(body) => body.len(),
-            State::Passing | State::Observed | State::Held => 0,
+            _ => 0,
         }
     }
 
@@ -261,6 +274,16 @@ impl ResponseWriter {
             state @ (State::Passing | State::Observed) => {
                 self.state = state;
                 self.stop_relay(host);
+                Verdict::Continue
+            }
+            State::HoldingEnd { has_paused } => {
+                let has_paused = has_paused || frame.is_some_and(Frame::is_last);
+                self.state = State::HoldingEnd { has_paused };
+                self.stop_relay(host);
+                if has_paused { Verdict::Pause } else { Verdict::Continue }
+            }
+            State::ReleasedEnd => {
+                host.resume(Response);
                 Verdict::Continue
             }
             State::Held => {

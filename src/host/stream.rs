@@ -165,6 +165,7 @@ impl Stream {
             StreamAction::AddToLocalReplies(headers) => response.add_to_local_replies(headers),
             StreamAction::EditResponseHead(edits) => host.edit_headers(Direction::Response, &edits),
             StreamAction::Release => response.release(),
+            StreamAction::HoldEnd => response.hold_end(),
             StreamAction::Observe => response.observe(),
             StreamAction::Finish { edits, body } => {
                 host.edit_headers(Direction::Response, &edits);

@@ -6,6 +6,7 @@
 
 mod admission;
 mod deferred;
+mod second_hop;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -88,6 +89,8 @@ struct Running {
     topics: Vec<Key>,
     flag_check: Option<FlagCheck>,
     has_write_queued: bool,
+    /// The exchange that keeps the response open until all of it is written.
+    keeper: Option<Address>,
 }
 
 impl Worker {
@@ -352,6 +355,9 @@ impl Worker {
                 self.defer(Deferred::Write { context });
             }
         }
+        if let Some(keeper) = running.keeper.take_if(|_| unwritten_bytes == 0) {
+            self.send(keeper, Signal::Release);
+        }
         running.task.charge_unwritten(unwritten_bytes);
         self.update_deadline(context, running);
         outcome
@@ -379,6 +385,7 @@ impl Worker {
                 }
             }
             Action::Send(to, signal) => self.send(to, signal),
+            Action::ReleaseWhenWritten(keeper) => running.keeper = Some(keeper),
         }
     }
 

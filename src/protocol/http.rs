@@ -253,6 +253,26 @@ pub fn join_target(path: &str, query: &str) -> String {
     [path, if query.is_empty() { "" } else { "?" }, query].concat()
 }
 
+/// The request target for a URL that the resource at the path `base` has named. Its host is left
+/// out, so it cannot lead to another server. `None` if no request line can hold it.
+pub fn resolve(base: &str, url: &str) -> Option<String> {
+    const MAX_BYTES: usize = 2048;
+    let url = url.trim().split('#').next()?;
+    let lower = url.to_ascii_lowercase();
+    let host_at = ["http://", "https://", "//"].into_iter().find(|start| lower.starts_with(start));
+    let target = match host_at.and_then(|start| url.get(start.len()..)) {
+        Some(rest) => {
+            let target = rest.find(['/', '?']).and_then(|at| rest.get(at..)).unwrap_or_default();
+            [if target.starts_with('/') { "" } else { "/" }, target].concat()
+        }
+        None if url.starts_with('/') => url.to_owned(),
+        None if url.is_empty() || url.starts_with('?') => [base, url].concat(),
+        None => [base.rsplit_once('/')?.0, "/", url.trim_start_matches("./")].concat(),
+    };
+    (target.len() <= MAX_BYTES && target.bytes().all(|byte| byte.is_ascii_graphic()))
+        .then_some(target)
+}
+
 /// An authority without its port.
 pub fn host_name(authority: &str) -> &str {
     match authority.rsplit_once(':') {

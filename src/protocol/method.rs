@@ -84,6 +84,12 @@ impl Method {
         matches!(self, Self::Other | Self::Subscribe | Self::Unsubscribe) || self.is_from_skills()
     }
 
+    /// Whether it is a notification that a listen can ask for.
+    pub fn is_change(self) -> bool {
+        use Method::*;
+        matches!(self, ToolsChanged | PromptsChanged | ResourcesChanged | ResourceUpdated)
+    }
+
     /// Whether the server may answer with `input_required`.
     pub fn takes_input(self) -> bool {
         matches!(self, Self::CallTool | Self::GetPrompt | Self::ReadResource)

@@ -17,6 +17,8 @@ pub struct Framer {
     line: Vec<u8>,
     data: Vec<u8>,
     is_message: bool,
+    is_endpoint: bool,
+    endpoint: Option<String>,
     after_carriage_return: bool,
     at_start: bool,
     /// The id of the event that is being read, and of the last whole one that had any.
@@ -28,6 +30,7 @@ pub struct Framer {
 const FIELD_BYTES: usize = 16;
 
 const MAX_ID_BYTES: usize = 512;
+const MAX_ENDPOINT_BYTES: usize = 4096;
 
 impl Framer {
     pub fn new(max_event_bytes: usize) -> Self {
@@ -36,6 +39,8 @@ impl Framer {
             line: Vec::new(),
             data: Vec::new(),
             is_message: true,
+            is_endpoint: false,
+            endpoint: None,
             after_carriage_return: false,
             at_start: true,
             pending_id: None,
@@ -50,6 +55,11 @@ impl Framer {
     /// The point from which the stream can be resumed.
     pub fn last_event_id(&self) -> Option<&str> {
         self.last_id.as_deref()
+    }
+
+    /// The data of an HTTP+SSE server's `endpoint` event, once that has been read.
+    pub fn take_endpoint(&mut self) -> Option<String> {
+        self.endpoint.take()
     }
 
     /// Consumes `chunk` up to the end of the next item, or wholly if it completes none.
@@ -92,6 +102,9 @@ impl Framer {
             self.last_id = self.pending_id.take().or(self.last_id.take());
             let mut data = std::mem::take(&mut self.data);
             data.pop();
+            if std::mem::take(&mut self.is_endpoint) && data.len() <= MAX_ENDPOINT_BYTES {
+                self.endpoint = String::from_utf8(std::mem::take(&mut data)).ok();
+            }
             let is_message = std::mem::replace(&mut self.is_message, true);
             return (is_message && !data.trim_ascii().is_empty()).then_some(Item::Message(data));
         }
@@ -100,7 +113,10 @@ impl Framer {
         let value = value.strip_prefix(b" ").unwrap_or(value);
         match field {
             b"" => return Some(Item::Comment),
-            b"event" => self.is_message = matches!(value, b"" | b"message"),
+            b"event" => {
+                self.is_message = matches!(value, b"" | b"message");
+                self.is_endpoint = value == b"endpoint";
+            }
             b"id"
                 if (1..=MAX_ID_BYTES).contains(&value.len())
                     && !value.iter().any(u8::is_ascii_control) =>

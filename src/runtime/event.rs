@@ -55,6 +55,8 @@ pub enum Action {
     Subscribe(Key),
     Publish(Key, Signal),
     Send(Address, Signal),
+    /// Sends [`Signal::Release`] once all that the exchange has written has gone to its client.
+    ReleaseWhenWritten(Address),
 }
 
 /// What an exchange does to its client's stream.
@@ -78,6 +80,8 @@ pub enum StreamAction {
     Release,
     /// The same, but its chunks still come as events.
     Observe,
+    /// Lets the response pass but for its end, which waits for `Release`.
+    HoldEnd,
     /// Sends a held response with another body.
     Finish {
         edits: Vec<HeaderEdit>,
@@ -221,6 +225,66 @@ pub enum Signal {
     },
     /// To a listen: a notification of a change that a legacy server has sent on a call's stream.
     Changed(String),
+    /// From the exchange that a request of the second hop has started. It waits for a `Ride`.
+    Attached {
+        from: Address,
+    },
+    /// It is answered with `Alive` or `Gone`, whatever the exchange `to` is doing.
+    Check {
+        from: Address,
+        to: Address,
+    },
+    Alive(Address),
+    /// That exchange has ended, or has no more use for this one.
+    Gone(Address),
+    /// To the holder of a session's GET. It is answered with `Joined` or `Gone`.
+    Join {
+        from: Address,
+        to: Address,
+        interest: Interest,
+    },
+    Joined {
+        from: Address,
+        #[serde(with = "format1::headers")]
+        head: Headers,
+        endpoint: Option<String>,
+    },
+    /// A legacy server's request or notification.
+    Message {
+        text: String,
+        /// For a request: the holder that has sent it, and the call that is to take it.
+        question: Option<(Address, Address)>,
+    },
+    /// Back to the holder: a request that the call `from` has not taken.
+    Returned {
+        from: Address,
+        text: String,
+    },
+    /// To a held call: a modern client's `inputResponses`.
+    Retry {
+        from: Address,
+        round: usize,
+        answers: String,
+        credentials: Credentials,
+    },
+    /// Back to the retry.
+    Response {
+        status: u16,
+        message: String,
+    },
+}
+
+/// What an exchange wants of a session's GET.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Interest {
+    /// Only to hear that it is open.
+    Nothing,
+    /// An HTTP+SSE server's response to the request with this id. It comes as a ride's does.
+    Response(String),
+    /// Progress, logs and perhaps questions.
+    Call { takes_questions: bool },
+    /// Changes of lists, and of these resources.
+    Changes(Vec<String>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -236,9 +300,17 @@ impl Signal {
         match self {
             Self::Push { from: Some(from), .. }
             | Self::Resume { from, .. }
+            | Self::Attached { from }
+            | Self::Retry { from, .. }
             | Self::Answer { retry_post: Some(from), .. }
             | Self::RideHead { from, end: false, .. }
             | Self::RideChunk { from, end: false, .. } => Some((*from, Self::Undelivered)),
+            Self::Check { from, to } | Self::Join { from, to, .. } => {
+                Some((*from, Self::Gone(*to)))
+            }
+            Self::Message { text, question: Some((holder, from)) } => {
+                Some((*holder, Self::Returned { from: *from, text: text.clone() }))
+            }
             _ => None,
         }
     }
@@ -246,7 +318,12 @@ impl Signal {
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Listening(uris) => uris.iter().map(String::len).sum(),
-            Self::Push { events: text, .. } | Self::Changed(text) => text.len(),
+            Self::Push { events: text, .. }
+            | Self::Changed(text)
+            | Self::Message { text, .. }
+            | Self::Returned { text, .. }
+            | Self::Retry { answers: text, .. }
+            | Self::Response { message: text, .. } => text.len(),
             Self::Ride { headers, body, .. } => headers.bytes() + body.len(),
             Self::Answer { message, credentials, .. } => {
                 message.len() + credentials.headers.bytes() + credentials.query.len()

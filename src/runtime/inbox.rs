@@ -126,6 +126,18 @@ impl Inbox {
         self.signals.as_mut()?.pop_front().map(|(signal, _)| signal)
     }
 
+    /// The other signals keep their places.
+    pub fn take_signal_if(&mut self, is_wanted: impl Fn(&Signal) -> bool) -> Option<Signal> {
+        let signals = self.signals.as_mut()?;
+        let position = signals.iter().position(|(signal, _)| is_wanted(signal))?;
+        signals.remove(position).map(|(signal, _)| signal)
+    }
+
+    /// Whether a [`Signal::Message`] is waiting.
+    pub fn has_message(&self) -> bool {
+        self.signals.iter().flatten().any(|(signal, _)| matches!(signal, Signal::Message { .. }))
+    }
+
     pub fn closure(&self) -> Option<Closure> {
         self.closed
     }
@@ -164,6 +176,9 @@ impl Inbox {
 
     /// Returns the receipt for a signal that it does not take.
     pub(super) fn file(&mut self, event: Event) -> Option<(Address, Signal)> {
+        if let Event::Signal(Signal::Check { from, to }) = event {
+            return Some((from, Signal::Alive(to)));
+        }
         let bounce = if let Event::Signal(signal) = &event { signal.bounce() } else { None };
         match self.try_to_file(event) {
             Ok(true) => return None,

@@ -6,6 +6,7 @@ pub mod cause;
 pub mod event;
 pub mod inbox;
 pub mod pace;
+pub mod peer;
 pub mod platform;
 pub mod shares;
 pub mod stats;

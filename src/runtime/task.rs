@@ -48,6 +48,13 @@ pub struct TaskHandle {
     last_write_room: Cell<usize>,
 }
 
+/// What [`TaskHandle::beside`] has met first.
+pub enum Beside<T> {
+    Done(T),
+    Signal(Signal),
+    Due,
+}
+
 impl Task {
     pub fn new<F: Future<Output = ()> + 'static>(
         runtime: &Rc<Runtime>,
@@ -129,6 +136,10 @@ impl TaskHandle {
 
     pub fn send(&self, to: Address, signal: Signal) {
         self.actions.borrow_mut().push(Action::Send(to, signal));
+    }
+
+    pub fn release_when_written(&self, keeper: Address) {
+        self.actions.borrow_mut().push(Action::ReleaseWhenWritten(keeper));
     }
 
     /// Tells the sender of a signal that it was not taken.
@@ -293,6 +304,30 @@ impl TaskHandle {
             }
             serve(None)?;
             self.deadline.update(|own| Some(own.map_or(deadline, |own| own.min(deadline))));
+            Poll::Pending
+        })
+        .await
+    }
+
+    /// Goes on with `work` until it is done, a signal comes or a time is due. That time is asked for
+    /// whenever the work pauses.
+    pub async fn beside<T>(
+        &self,
+        mut work: Pin<&mut impl Future<Output = Result<T, Stop>>>,
+        due: impl Fn() -> Millis,
+    ) -> Result<Beside<T>, Stop> {
+        poll_fn(|context| {
+            if let Some(signal) = self.look(Inbox::take_signal) {
+                return Poll::Ready(Ok(Beside::Signal(signal)));
+            }
+            if let Poll::Ready(done) = work.as_mut().poll(context) {
+                return Poll::Ready(done.map(Beside::Done));
+            }
+            let due = due();
+            if self.now() >= due {
+                return Poll::Ready(Ok(Beside::Due));
+            }
+            self.deadline.update(|own| Some(own.map_or(due, |own| own.min(due))));
             Poll::Pending
         })
         .await

@@ -9,12 +9,16 @@ pub mod profile;
 
 mod response;
 
-mod callout;
+pub mod callout;
 
+pub mod hop;
 pub mod probe;
+
+pub mod http_sse;
 
 mod send;
 
+pub mod first_hop;
 pub mod notification_relay;
 pub mod session;
 pub mod tools;
@@ -24,4 +28,5 @@ pub use callout::explain;
 pub use response::{Part, ServerResponse, ignore_requests};
 pub use send::{
     MAX_RESENDS, NotRun, Purpose, Reason, Reviewed, redirect, review, send, send_on_route,
+    spend_on_second_hop,
 };

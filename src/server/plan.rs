@@ -25,7 +25,8 @@ pub enum RequestKind {
     Discover {
         can_fall_back: bool,
     },
-    /// The bridge's own probe, which has come back through the listener.
+    /// A probe that must pass untouched, as the bridge's own does when it comes back through the
+    /// listener.
     OwnProbe,
     /// A retry with a modern server's `requestState`. A legacy server would run the tool anew.
     Retry,

@@ -44,7 +44,7 @@ fn edit_caller(exchange: &Exchange, edit: impl Fn(&mut CallerProfile)) {
 }
 
 /// Policy may go by the client's address, and that is all that tells anonymous callers apart.
-fn caller_key(exchange: &Exchange) -> Key {
+pub(super) fn caller_key(exchange: &Exchange) -> Key {
     Key::of(&[&exchange.request.caller_key().0, exchange.client_ip().as_bytes()])
 }
 
@@ -79,13 +79,14 @@ pub fn era_for_policy(exchange: &Exchange, profile: &ServerProfile) -> ServerEra
 pub fn known(exchange: &Exchange, profile: &ServerProfile, finding: Finding) -> Known {
     let (now, is_detected) = (exchange.task.now(), is_detected(exchange));
     let handshake = profile.gave_session.filter(|handshake| now < handshake.at + RECHECK_AFTER);
+    // A client that has posted to an HTTP+SSE server's stream has nothing to fall back to.
     Known {
         finding,
         is_disputed: is_detected && profile.disputed_at.is_some(),
         may_be_missed_by_probes: is_detected
             && profile.may_be_missed_by_probes
             && !profile.is_proven_legacy,
-        keeps_sessions: handshake.map(|handshake| handshake.value),
+        keeps_sessions: handshake.map(|handshake| handshake.value && !profile.is_http_sse),
         is_caller_translated: false,
         has_session_state: false,
     }

@@ -17,7 +17,7 @@ use crate::runtime::inbox::{ArrivingResponse, Inbox, Source};
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
 use crate::runtime::task::TaskHandle;
-use crate::state::Millis;
+use crate::state::{Millis, hop};
 
 /// A server should end its stream with its response. One that does not is cut off after this.
 const END_OF_STREAM_WAIT: Millis = 1000;
@@ -39,6 +39,8 @@ pub struct ServerResponse {
     peeked: Option<Part>,
     /// The server did not end the stream after its response.
     pub was_left_open: bool,
+    /// On the second hop, Envoy or a filter has made it.
+    is_local: bool,
     /// Why it held no JSON-RPC response.
     problem: Cow<'static, str>,
 }
@@ -78,7 +80,12 @@ impl ServerResponse {
     /// Waits for the head that the POST which carries a trip passes back.
     pub async fn of_ride(task: &Rc<TaskHandle>) -> Result<Self, Stop> {
         let head = task.wait(None, |inbox| inbox.response(Source::Ride).head.take()).await?;
-        Self::new(task, head.unwrap_or_default(), Some(Source::Ride), None)
+        let head = head.unwrap_or_default();
+        let is_local = head.has(hop::HEADER);
+        let head = head.edited(&[http::unset(hop::HEADER)]);
+        let mut response = Self::new(task, head, Some(Source::Ride), None)?;
+        response.is_local = is_local;
+        Ok(response)
     }
 
     pub(super) fn of_callout(
@@ -109,6 +116,7 @@ impl ServerResponse {
             is_whole_body_taken: false,
             peeked: None,
             was_left_open: false,
+            is_local: false,
             problem: "it ended before its response".into(),
             head: Rc::new(head),
         })
@@ -124,6 +132,10 @@ impl ServerResponse {
 
     pub fn last_event_id(&self) -> Option<&str> {
         self.framer.as_ref()?.last_event_id()
+    }
+
+    pub fn take_endpoint(&mut self) -> Option<String> {
+        self.framer.as_mut()?.take_endpoint()
     }
 
     /// The next part, or `None` if more must arrive first.
@@ -369,9 +381,15 @@ impl ServerResponse {
     /// the bridge's headers chose.
     pub fn is_from_server(&self, exchange: &Exchange) -> bool {
         let platform = exchange.platform();
-        !self.is_on_own_route()
-            || (platform.is_response_from_upstream()
-                && platform.route_cluster().is_some_and(|own| own == exchange.route_cluster()))
+        if !self.is_on_own_route() {
+            return !self.is_local;
+        }
+        platform.is_response_from_upstream()
+            && platform.route_cluster().is_some_and(|own| own == exchange.route_cluster())
+    }
+
+    pub fn is_denied_by_proxy(&self, exchange: &Exchange) -> bool {
+        self.is_challenge() && !self.is_from_server(exchange)
     }
 
     /// Whether a replica that does not know the request's session has refused it.

@@ -5,7 +5,7 @@ use super::callout::{self, CalloutResult};
 use super::classify::{self, Meaning, Sent};
 use super::era::Evidence;
 use super::response::ServerResponse;
-use super::{probe, profile};
+use super::{http_sse, probe, profile};
 use crate::client::{Exchange, Watch};
 use crate::policy::{Approved, Passage};
 use crate::runtime::cause::Cause;
@@ -144,12 +144,8 @@ async fn resend(
         proof.spend(exchange, "callout");
         return Ok(response);
     }
-    // A callout skips policy, so it may carry only what the route has let through.
-    let gate = exchange.gate(Passage::NO_MESSAGE);
-    let has_passed_policy = proof.reason != Reason::Displaced
-        && exchange.forwarded().is_some_and(|seen| gate.has_policy_seen(seen, &request));
     if purpose == Purpose::Stream
-        || !has_passed_policy
+        || !has_passed_policy(exchange, &proof, &request)
         || !profile::do_callouts_reach_server(exchange)
     {
         return Err(redirect(exchange, proof));
@@ -158,6 +154,29 @@ async fn resend(
     let callout = callout::of_approved(exchange, request, None);
     let response = call_in_session(exchange, callout, purpose == Purpose::CallOnOneReplica).await?;
     response.map_err(|failure| callout::explain(exchange, failure))
+}
+
+/// A callout skips policy, so it may carry only what the route has let through.
+fn has_passed_policy(exchange: &Exchange, proof: &NotRun, request: &Approved) -> bool {
+    let gate = exchange.gate(Passage::NO_MESSAGE);
+    proof.reason != Reason::Displaced
+        && exchange.forwarded().is_some_and(|seen| gate.has_policy_seen(seen, request))
+}
+
+/// For a request that is about to go by the second hop. One that policy has not seen is redirected.
+pub fn spend_on_second_hop(
+    exchange: &Exchange,
+    earlier: Option<NotRun>,
+    request: &Approved,
+) -> Result<(), Stop> {
+    match earlier {
+        Some(proof) if !has_passed_policy(exchange, &proof, request) => {
+            return Err(redirect(exchange, proof));
+        }
+        Some(proof) => proof.spend(exchange, "the second hop"),
+        None => {}
+    }
+    Ok(())
 }
 
 /// Has the client send the request again, for a new trip on the route. That ends the exchange.
@@ -178,6 +197,9 @@ pub(super) async fn call_in_session(
     callout: Callout,
     is_replicated: bool,
 ) -> Result<CalloutResult, Stop> {
+    if http_sse::is_in_session(&callout) {
+        return Box::pin(http_sse::call(exchange, callout)).await;
+    }
     for _ in (1..REPLICA_ATTEMPTS).filter(|_| is_replicated) {
         let _copy = exchange.task.account.reserve(callout.body.len())?;
         let mut response = match callout::call(exchange, callout.clone()).await? {
@@ -192,12 +214,36 @@ pub(super) async fn call_in_session(
     callout::call(exchange, callout).await
 }
 
+/// A server with both transports could have run the request, but would not refuse a probe alike.
+pub(super) async fn has_only_http_sse(
+    exchange: &Exchange,
+    refusal: &mut ServerResponse,
+) -> Result<bool, Stop> {
+    if !matches!(refusal.status, 404 | 405) || !http_sse::may_want_get(exchange, refusal).await? {
+        return Ok(false);
+    }
+    if profile::server(exchange).is_http_sse {
+        return Ok(true);
+    }
+    let fingerprint = refusal.peek().await?.fingerprint();
+    if probe::send(exchange).await?.is_none_or(|control| control.fingerprint() != fingerprint) {
+        return Ok(false);
+    }
+    let session = http_sse::open(exchange).await?;
+    session.iter().for_each(|id| http_sse::close(exchange, id));
+    Ok(session.is_some())
+}
+
 /// Finds out whether the server has refused the era of a request, and so has not run it.
 pub async fn review(
     exchange: &Exchange,
     mut response: ServerResponse,
     sent: Sent,
 ) -> Result<Reviewed, Stop> {
+    if sent == Sent::ModernInDoubt && Box::pin(has_only_http_sse(exchange, &mut response)).await? {
+        profile::report(exchange, Evidence::RefusedModern);
+        return Ok(Reviewed::NotRun(NotRun::new(Reason::OtherEra, Some(response))));
+    }
     // A refusal that policy has made must never lead to a callout.
     if !classify::needs_message(sent, response.status) || !response.is_from_server(exchange) {
         return Ok(Reviewed::Response(response));

@@ -6,6 +6,7 @@
 
 pub mod fetches;
 pub mod format1;
+pub mod hop;
 pub mod kept_state;
 pub mod process;
 pub mod profiles;

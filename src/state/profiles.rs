@@ -32,6 +32,8 @@ pub struct ServerProfile {
     pub gave_session: Option<Dated<bool>>,
     /// It has left a stream open after its response, and a callout gives nothing until that ends.
     pub leaves_streams_open: bool,
+    /// It has only the HTTP+SSE transport.
+    pub is_http_sse: bool,
     /// A tool that is not read-only has run in a session that the bridge opened.
     pub has_kept_state: bool,
     /// An `initialize` has come through the Lua helper.

@@ -155,12 +155,17 @@ fn carried_capabilities(result: Json<'_>, left_out: &[&str], offers: Offers) -> 
 }
 
 /// The `initialize` that the bridge sends for a modern client.
-pub fn initialize_request(id: &str, client: &Declaration, revision: Revision) -> String {
+pub fn initialize_request(
+    id: &str,
+    client: &Declaration,
+    with_inputs: bool,
+    revision: Revision,
+) -> String {
     let info = if client.client_info.is_empty() { UNKNOWN_PEER } else { &client.client_info };
     let mut params = Pieces::default();
     params
         .member("protocolVersion", &json::quote(revision.as_str()))
-        .member(CAPABILITIES, &client.capabilities(false))
+        .member(CAPABILITIES, &client.capabilities(with_inputs))
         .member("clientInfo", info);
     jsonrpc::request(Some(id), Method::Initialize, &params.object())
 }

@@ -1,5 +1,6 @@
 //! A legacy server's responses and notifications, as a modern client takes them.
 
+use super::declaration::Inputs;
 use super::to_legacy::restore_id;
 use crate::protocol::error::{
     INTERNAL_ERROR, INVALID_PARAMS, RESOURCE_NOT_FOUND, URL_ELICITATION_REQUIRED,
@@ -9,6 +10,8 @@ use crate::protocol::jsonrpc::{self, Request, Response};
 use crate::protocol::listen::Filter;
 use crate::protocol::meta::{self, LogLevel, META};
 use crate::protocol::method::{self, Method};
+
+const INPUT_REQUESTS: &str = "inputRequests";
 
 /// The request that a response belongs to.
 #[derive(Clone, Copy, Debug)]
@@ -103,17 +106,51 @@ pub fn url_requests(response: &Response<'_>, call: Call<'_>) -> Option<String> {
         requests.member(&format!("url-{number}"), &request.object());
     }
     (!requests.as_str().is_empty())
-        .then(|| input_required("inputRequests", &requests.object(), call))
+        .then(|| input_required(&[(INPUT_REQUESTS, &requests.object())], call))
+}
+
+/// A server's request as an entry of `inputRequests`, if the client has declared that it can answer.
+pub fn input_request(request: &Request<'_>, inputs: Inputs) -> Option<String> {
+    let is_declared = match request.method {
+        Method::ListRoots => inputs.roots,
+        Method::Sample if request.param("tools").is_some() => inputs.samples_with_tools(),
+        Method::Sample => inputs.sampling.is_some(),
+        Method::Elicit if request.param("mode").is_some_and(|mode| mode.is_str("url")) => {
+            inputs.elicits_by_url()
+        }
+        Method::Elicit => inputs.elicits_by_form(),
+        _ => false,
+    };
+    if !is_declared {
+        return None;
+    }
+    let (mut entry, mut params) = (Pieces::default(), Pieces::default());
+    if let Some(own) = request.params {
+        params.push_members_except(own, &["elicitationId", "task"]);
+    }
+    entry
+        .member("method", &json::quote(request.method.as_str()))
+        .member("params", &params.object());
+    Some(entry.object())
+}
+
+/// The `input_required` response for a server's requests.
+pub fn questions(input_requests: &str, state: &str, call: Call<'_>) -> String {
+    let state = json::quote(state);
+    input_required(&[(INPUT_REQUESTS, input_requests), (meta::REQUEST_STATE, &state)], call)
 }
 
 /// The `input_required` response that asks for nothing but a retry with `state`.
 pub fn retry_request(state: &str, call: Call<'_>) -> String {
-    input_required(meta::REQUEST_STATE, &json::quote(state), call)
+    input_required(&[(meta::REQUEST_STATE, &json::quote(state))], call)
 }
 
-fn input_required(key: &str, value: &str, call: Call<'_>) -> String {
+fn input_required(members: &[(&str, &str)], call: Call<'_>) -> String {
     let mut result = Pieces::default();
-    result.member(meta::RESULT_TYPE, "\"input_required\"").member(key, value);
+    result.member(meta::RESULT_TYPE, "\"input_required\"");
+    for (key, value) in members {
+        result.member(key, value);
+    }
     if !call.server_info.is_empty() {
         result
             .member(META, &Pieces::default().member(meta::SERVER_INFO, call.server_info).object());

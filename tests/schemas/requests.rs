@@ -67,7 +67,8 @@ fn every_clients_capabilities_cross_in_the_handshake() {
     for capabilities in examples(&["ClientCapabilities"]) {
         let modern_client = client(&capabilities);
         for revision in Revision::LEGACY {
-            let initialize = parse(&handshake::initialize_request("1", &modern_client, revision));
+            let initialize =
+                parse(&handshake::initialize_request("1", &modern_client, true, revision));
             assert_legacy(revision, "InitializeRequest", &initialize);
             let envelope = Envelope::new(&client(&capabilities), true, None);
             let discover = parse(&envelope.wrap_as(

@@ -147,7 +147,7 @@ fn a_legacy_server_is_offered_no_input_capability() {
         let expected = message(&format!(
             r#""id":3,"method":"initialize","params":{{"protocolVersion":"2025-11-25","capabilities":{{"custom":{{}}}},"clientInfo":{sent}}}"#
         ));
-        assert_eq!(handshake::initialize_request("3", &client, V2025_11_25), expected);
+        assert_eq!(handshake::initialize_request("3", &client, false, V2025_11_25), expected);
     }
 }
 

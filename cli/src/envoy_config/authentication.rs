@@ -21,6 +21,8 @@ pub fn filter(gateway: &Gateway, snapshot: &Snapshot, form: Form) -> Option<Valu
         "issuer": gateway.issuer.as_ref()?.name,
         // Not also the query, where the specification forbids a token.
         "from_headers": [from_header("Bearer "), from_header("bearer ")],
+        // The second hop comes through this filter again. Each server's cluster removes the token.
+        "forward": true,
         "payload_in_metadata": "payload",
         "require_expiration": true,
     });

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 pub use cluster::MAX_STREAMS;
 
-use crate::gateway::{Gateway, Snapshot};
+use crate::gateway::{self, Gateway, Snapshot};
 use crate::issuer::Keys;
 
 const SHIPPED: &str = include_str!("../../../envoy/envoy-paired.yaml");
@@ -141,8 +141,11 @@ fn build(
     let manager = part(&mut config, MANAGER)?;
     // Clients connect directly, so their X-Forwarded-For is not to be believed.
     manager["use_remote_address"] = json!(true);
-    let shipped_route = part(manager, "/route_config/virtual_hosts/0/routes/0/route")?.take();
-    manager["route_config"] = routes::configuration(gateway, snapshot, &shipped_route);
+    let [hop, server] = &mut list(manager, "/route_config/virtual_hosts/0/routes")?[..] else {
+        bail!("envoy-paired.yaml has other routes")
+    };
+    let shipped = routes::Shipped { hop: hop.take(), action: server["route"].take() };
+    manager["route_config"] = routes::configuration(gateway, snapshot, &shipped);
     filters::adapt(list(manager, "/http_filters")?, gateway, snapshot, module, form)?;
     if gateway.issuer.is_some() {
         manager["local_reply_config"] = authentication::challenges(gateway);
@@ -151,7 +154,13 @@ fn build(
     let pipe = json!({"pipe": {"path": admin_socket}});
     *part(&mut config, "/admin/address")? = pipe.clone();
     let clusters = list(&mut config, CLUSTERS)?;
-    let [shipped, admin] = &mut clusters[..] else { bail!("envoy-paired.yaml has other clusters") };
+    let [shipped, hop, admin] = &mut clusters[..] else {
+        bail!("envoy-paired.yaml has other clusters")
+    };
+    *part(hop, cluster::ADDRESS)? = address(gateway::reachable(options.listen));
+    if snapshot.identity.is_some() {
+        hop["transport_socket"] = tls::for_own_listener();
+    }
     *part(admin, cluster::ADDRESS)? = pipe;
     let mut own = Vec::new();
     for entry in &snapshot.entries {

@@ -12,7 +12,15 @@ pub const NAME: &str = "mcp";
 /// No server's label has a space.
 pub const OTHER_PATH: &str = "other path";
 
-pub fn configuration(gateway: &Gateway, snapshot: &Snapshot, shipped_action: &Value) -> Value {
+/// What is taken from the shipped config.
+pub struct Shipped {
+    /// The whole route of the second hop.
+    pub hop: Value,
+    /// The action of the server's route.
+    pub action: Value,
+}
+
+pub fn configuration(gateway: &Gateway, snapshot: &Snapshot, shipped: &Shipped) -> Value {
     let mut not_found =
         direct_response(OTHER_PATH, json!({"prefix": "/"}), 404, &other_path_text(gateway));
     if gateway.issuer.is_some() {
@@ -21,7 +29,7 @@ pub fn configuration(gateway: &Gateway, snapshot: &Snapshot, shipped_action: &Va
 
     let (mut by_prefix, mut others) = (Map::new(), Vec::new());
     for (index, entry) in snapshot.entries.iter().enumerate() {
-        let mut routes = of_entry(gateway, snapshot, index, shipped_action);
+        let mut routes = of_entry(gateway, snapshot, index, shipped);
         if let Some(issuer) = &gateway.issuer {
             let paths = paths(snapshot, index, entry);
             others.extend(
@@ -71,9 +79,9 @@ pub fn paths(snapshot: &Snapshot, index: usize, entry: &Entry) -> Vec<String> {
     [entry.path()].into_iter().chain(stream).collect()
 }
 
-fn of_entry(gateway: &Gateway, snapshot: &Snapshot, index: usize, shipped: &Value) -> Vec<Value> {
+fn of_entry(gateway: &Gateway, snapshot: &Snapshot, index: usize, shipped: &Shipped) -> Vec<Value> {
     let entry = &snapshot.entries[index];
-    let mut action = shipped.clone();
+    let mut action = shipped.action.clone();
     action["cluster"] = json!(cluster::name(entry));
     action["host_rewrite_literal"] = json!(entry.upstream.authority);
     action["regex_rewrite"] =
@@ -94,6 +102,8 @@ fn of_entry(gateway: &Gateway, snapshot: &Snapshot, index: usize, shipped: &Valu
     let origins = allowed_origins(snapshot.setting(index, "allowed_origins"));
     let mut routes = vec![
         refusal_of_foreign_origins(&origins),
+        // Each entry has its own, with its own policy.
+        shipped.hop.clone(),
         route(json!({"safe_regex": endpoint, "headers": [is_get, is_not_resumed]}), &stream_action),
         route(json!({"safe_regex": endpoint, "headers": [is_listen]}), &stream_action),
         route(json!({"safe_regex": endpoint}), &action),

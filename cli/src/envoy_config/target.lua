@@ -49,10 +49,12 @@ end
 
 function envoy_on_request(handle)
   local headers = handle:headers()
-  if #messages_paths > 0 and headers:get("x-gateway-callout") then
+  local own_path, query = split(headers:get(":path"))
+  -- The callouts of a session that the bridge holds go to the endpoint that it was given.
+  if #messages_paths > 0 and headers:get("x-gateway-callout") and own_path ~= gateway_path then
     return list_no_tools(handle)
   end
-  local _, query = split(headers:get(":path"))
+  headers:remove("x-gateway-callout")
   local path = server_path
   if #messages_paths > 0 then
     headers:remove("accept-encoding")

@@ -31,6 +31,23 @@ pub fn for_listener(identity: &Identity, form: Form) -> Value {
     }))
 }
 
+/// The second hop never leaves this machine, and the certificate need not name its address.
+pub fn for_own_listener() -> Value {
+    transport_socket(json!({
+        "@type": extension("transport_sockets.tls.v3.UpstreamTlsContext"),
+        "common_tls_context": {"tls_params": client_parameters()},
+    }))
+}
+
+/// As a client, Envoy by default stops at TLS 1.2, and offers neither P-384 nor Ed25519.
+fn client_parameters() -> Value {
+    json!({
+        "tls_maximum_protocol_version": "TLSv1_3",
+        "ecdh_curves": CURVES,
+        "signature_algorithms": SIGNATURES,
+    })
+}
+
 pub fn for_server(upstream: &Upstream, trust: &Trust, form: Form) -> Value {
     let san_type = if upstream.is_ip_address() { "IP_ADDRESS" } else { "DNS" };
     // The system's certificates are too many to repeat for each server.
@@ -38,12 +55,7 @@ pub fn for_server(upstream: &Upstream, trust: &Trust, form: Form) -> Value {
     let mut context = json!({
         "@type": extension("transport_sockets.tls.v3.UpstreamTlsContext"),
         "common_tls_context": {
-            // As a client, Envoy by default stops at TLS 1.2, and offers neither P-384 nor Ed25519.
-            "tls_params": {
-                "tls_maximum_protocol_version": "TLSv1_3",
-                "ecdh_curves": CURVES,
-                "signature_algorithms": SIGNATURES,
-            },
+            "tls_params": client_parameters(),
             "validation_context": {
                 "trusted_ca": data_source(&trust.pem.file, &trust.pem.text, ca_form),
                 "match_typed_subject_alt_names": [

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use mcp_bridge::state::hop;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::envoy::Envoy;
@@ -63,15 +64,20 @@ fn wait_for_calls(envoy: &Envoy, signals: &Signals) -> Result<u64> {
 
 /// The open requests, but for notification streams, which never end.
 fn open_calls(envoy: &Envoy) -> Result<u64> {
-    let (mut requests, mut streams, mut held) = (0, 0, 0);
-    let gauges = r"^http\.mcp\.downstream_rq_active$|\.high\.remaining_rq$|mcp_bridge\.held_calls$";
+    let (mut from_clients, mut to_servers, mut on_hop, mut streams, mut held) = (0, 0, 0, 0, 0);
+    let gauges = r"^http\.mcp\.downstream_rq_active$|\.upstream_rq_active$|\.high\.remaining_rq$|mcp_bridge\.held_calls$";
     for (name, value) in envoy.stats(gauges)? {
-        match name.rsplit('.').next() {
-            Some("downstream_rq_active") => requests += value,
-            Some("remaining_rq") => streams += MAX_STREAMS.saturating_sub(value),
+        match name.split('.').collect::<Vec<_>>()[..] {
+            [.., "downstream_rq_active"] => from_clients += value,
+            [_, "admin", _] => {}
+            [_, hop::CLUSTER, _] => on_hop += value,
+            [.., "upstream_rq_active"] => to_servers += value,
+            [.., "remaining_rq"] => streams += MAX_STREAMS.saturating_sub(value),
             // Such a call may have no request open while its client is being asked.
             _ => held += value,
         }
     }
+    // The listener cannot tell the second hop's requests, or a listen that uses it, from calls.
+    let requests: u64 = if on_hop == 0 { from_clients } else { to_servers };
     Ok(requests.saturating_sub(streams).max(held))
 }

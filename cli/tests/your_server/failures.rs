@@ -118,7 +118,7 @@ fn a_refusal_in_http() {
         ("/mcp", 429, "it is limiting requests."),
         ("/mcp", 502, "the server, or a proxy in front of it, is failing."),
         ("/docs", 200, "there is no MCP endpoint at /docs."),
-        ("/sse", 405, "the bridge needs the server's Streamable HTTP endpoint"),
+        ("/sse", 405, "it takes no MCP request, and gives no HTTP+SSE stream"),
     ];
     for (path, status, meaning) in cases {
         let sentence = sentence_for(path, move |call| call.reply(status, "<html></html>"));

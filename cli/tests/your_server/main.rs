@@ -14,6 +14,7 @@ mod neighbours;
 mod options;
 mod reload;
 mod run;
+mod second_hop;
 mod servers;
 mod servers_file;
 mod settings;

@@ -69,7 +69,7 @@ fn the_config_keeps_what_the_shipped_one_sets() {
         assert_eq!(config.pointer(&pointer), Some(shipped.pointer(&pointer).unwrap()), "{pointer}");
     }
     let routes = &config.pointer(MANAGER).unwrap()["route_config"]["virtual_hosts"][0]["routes"];
-    assert_eq!(routes[1]["route"]["timeout"], "0s");
+    assert_eq!(routes[2]["route"]["timeout"], "0s");
 }
 
 #[test]

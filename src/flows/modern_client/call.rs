@@ -1,9 +1,10 @@
 //! A modern request, such as `tools/call`, that goes to a legacy server in its owner's session.
 
+use super::held_call::{self, HeldCall};
 use super::relay::Relay;
 use super::request::{self, ModernRequest};
 use super::resumption::{self, ResumptionPoint};
-use super::strict;
+use super::{questions, strict};
 use crate::flows::attempt::{Attempt, Pending};
 use crate::policy::{Passage, ServerEra};
 use crate::protocol::error::RpcError;
@@ -32,7 +33,7 @@ pub async fn serve(
     let exchange = request.exchange;
     let mut session = UpstreamSession::unopened(owner, false);
     acquire(request, &mut session, pending).await?;
-    let mut may_renew = true;
+    let (mut may_renew, mut held) = (true, None);
     loop {
         let parsed = pending.body.parse()?;
         let message = request::message_in(&parsed)?;
@@ -49,6 +50,11 @@ pub async fn serve(
         if request.log_level.is_some() {
             session.enable_logs().await?;
         }
+        if held.is_none() && Box::pin(held_call::is_needed(request, &session)).await? {
+            let (checked, binding) = (call.checked.clone(), questions::binding(owner, &message));
+            held =
+                Some(Box::new(Box::pin(HeldCall::new(request, &session, checked, binding)).await?));
+        }
         let legacy_body = envelope::unwrap(&message, &request.alias);
         let approved = request.with_body(call.checked, legacy_body).with(session.headers());
         drop(parsed);
@@ -58,27 +64,37 @@ pub async fn serve(
             false => Purpose::Call,
         };
         let mut relay = Relay::new(request, &mut session, call.may_have_effect);
-        let reviewed = match server::send(exchange, approved, purpose, pending.earlier.take()).await
-        {
+        let sent = match &held {
+            Some(held) => Box::pin(held.send(&mut relay, approved, pending.earlier.take())).await,
+            None => server::send(exchange, approved, purpose, pending.earlier.take()).await,
+        };
+        let reviewed = match sent {
             Ok(response) => relay.review(response, may_renew).await,
             Err(stop) => Err(stop.into()),
         };
-        match reviewed {
+        let ending = match reviewed {
             Ok(Reviewed::Response(response)) => {
                 pending.take_body(exchange)?;
-                let ending = relay.give_to_client(response).await;
-                return Ok(Attempt::Served(relay.finish(ending).await?));
+                match &held {
+                    Some(held) => Box::pin(held.give_to_client(&mut relay, response)).await,
+                    None => relay.give_to_client(response).await,
+                }
             }
             Ok(Reviewed::NotRun(proof)) if proof.reason == Reason::OtherEra => {
                 return Ok(pending.refused(proof));
             }
             // The server has refused the session, which has now been replaced.
-            Ok(Reviewed::NotRun(proof)) => (pending.earlier, may_renew) = (Some(proof), false),
-            Err(Declined::Stopped(stop)) => {
-                return Ok(Attempt::Served(relay.finish(Err(stop)).await?));
+            Ok(Reviewed::NotRun(proof)) => {
+                (pending.earlier, may_renew) = (Some(proof), false);
+                continue;
             }
+            Err(Declined::Stopped(stop)) => Err(stop),
             Err(declined) => return Err(declined),
+        };
+        if let Some(held) = held {
+            held.end(relay.session, &ending);
         }
+        return Ok(Attempt::Served(relay.finish(ending).await?));
     }
 }
 
@@ -110,7 +126,7 @@ pub async fn acquire(
 }
 
 /// Takes the request through the policy gate, with its tool's definition if it is a `tools/call`.
-async fn check(
+pub async fn check(
     session: &mut UpstreamSession<'_>,
     message: &Request<'_>,
 ) -> Result<CheckedCall, Declined> {

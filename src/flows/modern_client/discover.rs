@@ -3,8 +3,6 @@
 
 use super::request::{self, ModernRequest};
 use crate::flows::attempt::{Attempt, Pending};
-use crate::protocol::jsonrpc;
-use crate::protocol::method::Method;
 use crate::runtime::cause::Cause;
 use crate::runtime::stats::Outcome;
 use crate::runtime::stop::Stop;
@@ -25,10 +23,10 @@ pub async fn serve(
         && session.record.id.is_some()
         && !session.record.discovered.is_empty();
     let description = if is_described && pending.earlier.is_none() {
-        let ping = jsonrpc::request(Some(&request.alias), Method::Ping, "{}");
-        let ping = request.with_body(checked, ping).with(session.headers());
+        let ping = request.ping(checked, &session);
         let response = server::send_on_route(exchange, ping, None).await?;
-        match session.review(response, true).await? {
+        // The URL of an HTTP+SSE server refuses every POST, which says nothing of the session.
+        match session.review(response, !session.is_http_sse()).await? {
             Reviewed::NotRun(proof) if proof.reason == Reason::OtherEra => {
                 return Ok(pending.refused(proof));
             }
@@ -50,7 +48,7 @@ pub async fn serve(
             Err(declined) => return after_failed_handshake(request, pending, declined),
         }
     };
-    if can_fall_back && session.record.id.is_some() {
+    if can_fall_back && session.record.id.is_some() && !session.is_http_sse() {
         session.close_if_unused();
         return match pending.earlier.take() {
             Some(proof) if proof.has_refusal() => {

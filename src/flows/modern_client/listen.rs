@@ -4,19 +4,24 @@ use super::request::{self, ModernRequest};
 use super::{call, relay};
 use crate::client::Exchange;
 use crate::flows::attempt::{Attempt, Pending};
-use crate::protocol::http;
+use crate::policy::Checked;
+use crate::protocol::http::Headers;
 use crate::protocol::json::{self, Document, Pieces};
-use crate::protocol::jsonrpc::{self, Message, Request};
+use crate::protocol::jsonrpc::{Message, Request};
 use crate::protocol::listen::{Filter, Offers};
 use crate::protocol::method::Method;
 use crate::protocol::sse;
 use crate::runtime::body::Body;
-use crate::runtime::event::{Resource, Signal};
+use crate::runtime::cause::Cause;
+use crate::runtime::event::{Interest, Resource, Signal, StreamAction};
+use crate::runtime::peer::{CHECK_INTERVAL, Link};
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
+use crate::server::first_hop::FirstHop;
 use crate::server::notification_relay::{NotificationRelay, RelayEvent};
-use crate::server::session::{Declined, Owner, Storage, UpstreamSession};
-use crate::server::{self, Purpose, Reason, Reviewed, ServerResponse, classify};
+use crate::server::session::{Declined, Membership, Owner, Storage, UpstreamSession};
+use crate::server::{self, Purpose, Reason, Reviewed, ServerResponse, classify, hop};
+use crate::state;
 use crate::translate::handshake::discover_result;
 use crate::translate::to_modern;
 
@@ -27,7 +32,9 @@ pub async fn serve(
 ) -> Result<Attempt, Declined> {
     let (exchange, account) = (request.exchange, &request.exchange.task.account);
     let asked = filter_of(exchange, &request::message_in(&pending.body.parse()?)?)?;
-    let mut session = UpstreamSession::unopened(owner, true);
+    let has_hop = Box::pin(hop::is_available(exchange)).await?;
+    let mut session = UpstreamSession::unopened(owner, !has_hop);
+    session.needs_handshake = true;
     call::acquire(request, &mut session, pending).await?;
     let _filter = account.reserve(asked.uris.iter().map(String::len).sum())?;
     let permits = (
@@ -47,16 +54,15 @@ pub async fn serve(
     // With nothing to deliver it still takes the route, so that its policy applies.
     let is_empty = honoured.is_empty() && uris.is_empty();
     let checked = request.check(&request::message_in(&pending.body.parse()?)?)?;
-    let (sent, purpose) = if is_empty {
-        let ping = jsonrpc::request(Some(&request.alias), Method::Ping, "{}");
-        (request.with_body(checked, ping), Purpose::Call)
-    } else {
-        (
-            request.with_body(checked, String::new()).with([http::set(http::METHOD, "GET")]),
-            Purpose::Stream,
-        )
+    if session.is_http_sse() || (has_hop && !is_empty) {
+        pending.take_body(exchange)?;
+        let sharing = share_get(request, &mut session, checked, Filter { uris, ..honoured });
+        return Ok(Attempt::Served(Box::pin(sharing).await?));
+    }
+    let (sent, purpose) = match is_empty {
+        true => (request.ping(checked, &session), Purpose::Call),
+        false => (hop::as_get(exchange, checked).with(session.headers()), Purpose::Stream),
     };
-    let sent = sent.with(session.headers());
     let response = server::send(exchange, sent, purpose, pending.earlier.take()).await?;
     let offers_no_stream = !is_empty && classify::offers_no_stream(response.status);
     let mut response = match session.review(response, !offers_no_stream).await? {
@@ -91,6 +97,120 @@ pub async fn serve(
         }
     }
     Ok(Attempt::Served(Outcome::Bridged))
+}
+
+/// With the second hop, the listen is one of the members of the session's GET.
+async fn share_get(
+    request: &ModernRequest<'_>,
+    session: &mut UpstreamSession<'_>,
+    checked: Checked,
+    asked: Filter,
+) -> Result<Outcome, Declined> {
+    let exchange = request.exchange;
+    let first_hop = request.take_first_hop(checked.clone(), session).await?;
+    if asked.is_empty() {
+        return Ok(end_empty(request, session)?);
+    }
+    if !first_hop.can_stream() {
+        if !hop::is_known_available(exchange) {
+            let why = "A listen to an HTTP+SSE server needs the cluster mcp_bridge_hop";
+            return Err(Stop::failed(why).because(Cause::Misconfigured).with_status(502).into());
+        }
+        // The route has now let the caller through, so its next try gets a stream.
+        session.leave_for_next_try()?;
+        return Err(hop::redirect(exchange).into());
+    }
+    let holder = match session.join_stream(&checked, Interest::Changes(asked.uris.clone())).await? {
+        Membership::Member(holder) => holder,
+        Membership::NotOffered => {
+            withdraw_offers(session);
+            return Ok(end_empty(request, session)?);
+        }
+        Membership::Failed(head) => return Err(after_refusal(session, head).await?.into()),
+    };
+    let mut honoured = Filter { lists: asked.lists, uris: Vec::new() };
+    for uri in asked.uris {
+        if !honoured.has_uri(&uri) {
+            let reply = session.request(Method::Subscribe, &uri_params(&uri)).await?;
+            honoured.uris.extend(reply.is_some_and(|reply| reply.is_success()).then_some(uri));
+        }
+    }
+    if honoured.is_empty() {
+        return Ok(end_empty(request, session)?);
+    }
+    first_hop.begin();
+    exchange.responder.log.record_outcome(Outcome::Bridged);
+    let acknowledgement = to_modern::acknowledgement(&honoured, &request.id);
+    exchange.task.act(StreamAction::Write(sse::message(&acknowledgement)));
+    relay_changes(request, session, &first_hop, &holder, &honoured).await?;
+    exchange.responder.flush();
+    exchange.responder.end_with_events(closing_event(request, session)?);
+    Ok(Outcome::Bridged)
+}
+
+/// How a listen ends whose session's GET has failed, with this head if there was one.
+async fn after_refusal(
+    session: &mut UpstreamSession<'_>,
+    head: Option<Headers>,
+) -> Result<Stop, Declined> {
+    let exchange = session.owner.exchange;
+    // On its own route, the client gets policy's verdict on its own address.
+    if let Some(own) =
+        head.as_ref().filter(|head| head.has(state::hop::HEADER) && head.status() < 500)
+    {
+        return Ok(hop::give_up(exchange, &format!("got status {}", own.status())));
+    }
+    if !session.is_new && session.renew_if_lost().await?.is_some() {
+        session.leave_for_next_try()?;
+        return Ok(hop::redirect(exchange));
+    }
+    let Some(head) = head else {
+        return Ok(Stop::failed("The session's stream could not be opened")
+            .because(Cause::Unavailable)
+            .with_status(502));
+    };
+    let challenge = head.filtered(|name| name == "www-authenticate" || name == "retry-after");
+    exchange.responder.send_local(head.status(), challenge, Vec::new());
+    exchange.responder.log.note_cause(Cause::of_status(head.status()), None);
+    exchange.responder.log.record_outcome(Outcome::Failed);
+    Ok(Stop::Closed)
+}
+
+/// Returns when the GET has ended, or the client's stream has had all that one may.
+async fn relay_changes(
+    request: &ModernRequest<'_>,
+    session: &mut UpstreamSession<'_>,
+    first_hop: &FirstHop<'_>,
+    holder: &Link,
+    honoured: &Filter,
+) -> Result<(), Stop> {
+    let task = &request.exchange.task;
+    task.subscribe(session.owner.key);
+    let mut check_at = task.now() + CHECK_INTERVAL;
+    loop {
+        match task.next_signal(first_hop.flush().min(check_at)).await? {
+            Some(Signal::Message { text, .. } | Signal::Changed(text)) => {
+                if let Some(Message::Request(change)) =
+                    Body::new(&task.account, text.into_bytes())?.parse()?.message()
+                    && relay::take_notification(session, &change).is_some()
+                    && honoured.admits(&change)
+                    && !first_hop.notify(&to_modern::subscribed(&change, &request.id))?
+                {
+                    return Ok(());
+                }
+            }
+            Some(signal) if holder.peer.is_gone_by(&signal) => return Ok(()),
+            None if task.now() >= check_at => {
+                check_at = task.now() + CHECK_INTERVAL;
+                if holder.peer.is_gone_at_check(task) {
+                    return Ok(());
+                }
+                // The cleanup after another worker's trap resets the count.
+                session.update(|own| own.requests_in_flight = own.requests_in_flight.max(1));
+            }
+            _ => {}
+        }
+    }
 }
 
 fn filter_of(exchange: &Exchange, request: &Request<'_>) -> Result<Filter, Stop> {

@@ -4,14 +4,18 @@ mod strict;
 
 mod request;
 
+mod questions;
 mod resumption;
 
 mod relay;
+
+mod held_call;
 
 mod call;
 
 mod discover;
 mod listen;
+mod retry;
 
 mod serve;
 

@@ -12,22 +12,22 @@ use crate::server::classify::{self, Meaning, Reply, Sent, Status};
 use crate::server::session::{Declined, Storage, UpstreamSession};
 use crate::server::{Reviewed, ServerResponse, tools};
 use crate::translate;
-use crate::translate::to_modern::{self, Audience};
+use crate::translate::to_modern;
 
 pub struct Relay<'a, 's> {
     request: &'a ModernRequest<'a>,
-    session: &'a mut UpstreamSession<'s>,
+    pub session: &'a mut UpstreamSession<'s>,
     /// The call is of a tool that is not read-only, and the session's state has yet to be noted.
     may_have_effect: bool,
     /// The server may be working on the request.
     is_running: bool,
-    resumption: Resumption,
+    pub resumption: Resumption,
 }
 
 /// The server's response, translated.
-struct Answer {
-    message: String,
-    error_code: Option<i32>,
+pub struct Answer {
+    pub message: String,
+    pub error_code: Option<i32>,
     /// It is an error that a lost session would explain.
     doubts_session: bool,
 }
@@ -93,7 +93,7 @@ impl<'a, 's> Relay<'a, 's> {
         Ok(reviewed)
     }
 
-    fn note_state(&mut self) {
+    pub fn note_state(&mut self) {
         match std::mem::take(&mut self.may_have_effect) {
             true => self.session.note_state(),
             false => self.session.renew_cookie(),
@@ -113,7 +113,14 @@ impl<'a, 's> Relay<'a, 's> {
             response.begin_client_stream(responder);
         }
         let answer = loop {
-            if let Some(answer) = self.read_answer(&mut response).await? {
+            let session = &*self.session;
+            let mut on_request = |message: &Request<'_>| {
+                session.announce_change(message);
+                let own = take_notification(session, message)
+                    .and_then(|message| to_modern::notification(message, request.audience()));
+                own.map_or(Ok(()), |notification| responder.queue_notification(&notification))
+            };
+            if let Some(answer) = self.read_answer(&mut response, &mut on_request).await? {
                 break answer;
             }
             let resuming =
@@ -124,6 +131,13 @@ impl<'a, 's> Relay<'a, 's> {
                 Resumed::NeedsRetry(last_event_id) => return self.ask_for_retry(last_event_id),
             }
         };
+        responder.respond(self.note_answer(&response, &answer).await, answer.message);
+        responder.log.note_error(answer.error_code);
+        Ok(Outcome::of(answer.error_code.is_none()))
+    }
+
+    /// Returns the status that the client gets with it.
+    pub async fn note_answer(&mut self, response: &ServerResponse, answer: &Answer) -> u16 {
         self.is_running = false;
         // The client's next request must not meet the same session, if that is lost.
         if answer.doubts_session
@@ -132,29 +146,19 @@ impl<'a, 's> Relay<'a, 's> {
         {
             let _ = Box::pin(self.session.renew_if_lost()).await;
         }
-        let status = match (response.is_success(), answer.error_code) {
+        match (response.is_success(), answer.error_code) {
             (true, Some(METHOD_NOT_FOUND)) => 404,
             (true, _) => 200,
             (false, _) => response.status,
-        };
-        responder.respond(status, answer.message);
-        responder.log.note_error(answer.error_code);
-        Ok(Outcome::of(answer.error_code.is_none()))
+        }
     }
 
-    async fn read_answer(&self, response: &mut ServerResponse) -> Result<Option<Answer>, Stop> {
+    pub async fn read_answer(
+        &self,
+        response: &mut ServerResponse,
+        on_request: &mut dyn FnMut(&Request<'_>) -> Result<(), Stop>,
+    ) -> Result<Option<Answer>, Stop> {
         let (request, session, exchange) = (self.request, &*self.session, self.request.exchange);
-        let audience = Audience {
-            alias: &request.alias,
-            progress_token: request.progress_token.as_deref(),
-            log_level: request.log_level,
-        };
-        let mut on_request = |message: &Request<'_>| {
-            session.announce_change(message);
-            let own = take_notification(session, message)
-                .and_then(|message| to_modern::notification(message, audience));
-            own.map_or(Ok(()), |notification| exchange.responder.queue_notification(&notification))
-        };
         let (status, identity) = (response.status, request.identity(session));
         let translate = |answer: &Response<'_>| {
             if let (Ok(result), Method::ListTools) = (answer.outcome, request.method) {
@@ -179,7 +183,7 @@ impl<'a, 's> Relay<'a, 's> {
                 message: asking.unwrap_or_else(|| to_modern::response(answer, identity)),
             }
         };
-        response.read_answer(&exchange.responder, &request.alias, &mut on_request, translate).await
+        response.read_answer(&exchange.responder, &request.alias, on_request, translate).await
     }
 
     fn ask_for_retry(&mut self, last_event_id: String) -> Ending {

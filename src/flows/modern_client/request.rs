@@ -3,8 +3,9 @@
 use super::strict;
 use crate::client::Exchange;
 use crate::policy::{Approved, Checked, Passage};
+use crate::protocol::http;
 use crate::protocol::json::{Document, Json};
-use crate::protocol::jsonrpc::{Message, Request};
+use crate::protocol::jsonrpc::{self, Message, Request};
 use crate::protocol::meta::{self, LogLevel};
 use crate::protocol::method::Method;
 use crate::protocol::revision::ProtocolEra;
@@ -12,6 +13,7 @@ use crate::runtime::body::Parsed;
 use crate::runtime::budget::Permit;
 use crate::runtime::cause::Cause;
 use crate::runtime::stop::Stop;
+use crate::server::first_hop::FirstHop;
 use crate::server::profile;
 use crate::server::session::{Owner, UpstreamSession};
 use crate::state::Key;
@@ -89,6 +91,29 @@ impl<'a> ModernRequest<'a> {
     /// `body` in the request's place, under its checked headers.
     pub fn with_body(&self, checked: Checked, body: String) -> Approved {
         self.exchange.gate(Passage::NO_MESSAGE).translated(checked, body)
+    }
+
+    /// A `ping` in the request's place, for its trip on the route.
+    pub fn ping(&self, checked: Checked, session: &UpstreamSession<'_>) -> Approved {
+        let ping = jsonrpc::request(Some(&self.exchange.fresh_id()), Method::Ping, "{}");
+        // The id of an HTTP+SSE session is the bridge's own.
+        let removal = session.is_http_sse().then(|| http::unset(http::SESSION_ID));
+        let headers = session.headers().into_iter();
+        let kept = headers.filter(|(name, _)| removal.is_none() || name != http::SESSION_ID);
+        self.with_body(checked, ping).with(kept).with(removal.clone())
+    }
+
+    pub async fn take_first_hop(
+        &self,
+        checked: Checked,
+        session: &UpstreamSession<'_>,
+    ) -> Result<FirstHop<'a>, Stop> {
+        FirstHop::take(self.exchange, self.ping(checked, session), session.is_http_sse()).await
+    }
+
+    pub fn audience(&self) -> to_modern::Audience<'_> {
+        let progress_token = self.progress_token.as_deref();
+        to_modern::Audience { alias: &self.alias, progress_token, log_level: self.log_level }
     }
 
     pub fn identity<'s>(&'s self, session: &'s UpstreamSession<'_>) -> to_modern::Call<'s> {

@@ -14,6 +14,7 @@ use crate::protocol::meta::REQUEST_STATE;
 use crate::runtime::cause::Cause;
 use crate::runtime::inbox::CalloutFailure;
 use crate::runtime::stop::Stop;
+use crate::runtime::task::TaskHandle;
 use crate::server::session::{Owner, UpstreamSession};
 use crate::server::{self, ServerResponse};
 use crate::state::session_cookie::HeldSession;
@@ -65,6 +66,29 @@ impl Resumption {
         Self { last_event_id: Some(last_event_id), ..Self::default() }
     }
 
+    /// The id of the event after which the stream that has `ended` can be resumed.
+    pub fn point_after(&mut self, task: &TaskHandle, ended: &ServerResponse) -> Option<String> {
+        if self.deadline == 0
+            || ended.last_event_id().is_some_and(|id| Some(id) != self.last_event_id.as_deref())
+        {
+            self.last_event_id =
+                ended.last_event_id().map(String::from).or(self.last_event_id.take());
+            self.deadline = task.now() + task.limits().input_timeout_ms;
+        }
+        self.last_event_id.clone().filter(|_| ended.is_event_stream())
+    }
+
+    /// Waits until the next GET may go.
+    pub async fn pause(&mut self, task: &TaskHandle) -> Result<(), Stop> {
+        task.sleep_until(self.next_allowed).await?;
+        self.next_allowed = task.now() + PAUSE;
+        if task.now() >= self.deadline {
+            let what = "The server did not finish its stream in time";
+            return Err(Stop::over_limit(200, "input_timeout_ms", what));
+        }
+        Ok(())
+    }
+
     /// Fetches what follows `ended`. `can_retry` says whether the call may end in `input_required`.
     pub async fn resume(
         &mut self,
@@ -74,26 +98,9 @@ impl Resumption {
     ) -> Result<Resumed, Stop> {
         let exchange = session.owner.exchange;
         let task = &exchange.task;
-        if self.deadline == 0
-            || ended.last_event_id().is_some_and(|id| Some(id) != self.last_event_id.as_deref())
-        {
-            self.last_event_id =
-                ended.last_event_id().map(String::from).or(self.last_event_id.take());
-            self.deadline = task.now() + exchange.limits().input_timeout_ms;
-        }
-        let Some(id) = self.last_event_id.as_ref().filter(|_| ended.is_event_stream()) else {
-            return Ok(Resumed::Impossible);
-        };
+        let Some(id) = &self.point_after(task, ended) else { return Ok(Resumed::Impossible) };
         exchange.responder.keep_open();
-        task.sleep_until(self.next_allowed).await?;
-        self.next_allowed = task.now() + PAUSE;
-        if task.now() >= self.deadline {
-            return Err(Stop::over_limit(
-                200,
-                "input_timeout_ms",
-                "The server did not finish its stream in time",
-            ));
-        }
+        self.pause(task).await?;
         let timeout = if can_retry { CALLOUT_WAIT } else { self.deadline - task.now() };
         match session.get(&get_headers(id), timeout).await? {
             Ok(resumed) if resumed.is_event_stream() => Ok(Resumed::Stream(Box::new(resumed))),

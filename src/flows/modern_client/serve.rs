@@ -1,7 +1,8 @@
 //! Which flow a translated modern request takes, and how it ends if it gets no session.
 
+use super::questions::Ticket;
 use super::request::{self, ModernRequest};
-use super::{call, discover, listen, resumption, strict};
+use super::{call, discover, listen, resumption, retry, strict};
 use crate::client::Exchange;
 use crate::flows::attempt::{Attempt, Pending};
 use crate::protocol::jsonrpc::Message;
@@ -31,11 +32,13 @@ pub async fn serve(
     let owner = Owner::of(exchange, &envelope, &profile::server(exchange))?;
     owner.note_inherited_session();
     let request = ModernRequest::new(&owner, &message, &envelope)?;
-    let point = resumption::point_of(&owner, &message)?;
+    let ticket = Ticket::of(&owner, &message)?.map(Box::new);
+    let point = if ticket.is_some() { None } else { resumption::point_of(&owner, &message)? };
     drop(parsed);
-    let served = match (point, kind, request.method) {
-        (Some(point), ..) => Box::pin(call::resume(request, &owner, pending, point)).await,
-        (_, RequestKind::Discover { can_fall_back }, _) => {
+    let served = match (ticket, point, kind, request.method) {
+        (Some(ticket), ..) => Box::pin(retry::serve(request, &owner, pending, *ticket)).await,
+        (_, Some(point), ..) => Box::pin(call::resume(request, &owner, pending, point)).await,
+        (.., RequestKind::Discover { can_fall_back }, _) => {
             Box::pin(discover::serve(&request, &owner, pending, can_fall_back)).await
         }
         (.., Method::Listen) => Box::pin(listen::serve(&request, &owner, pending)).await,

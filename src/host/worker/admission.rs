@@ -10,13 +10,24 @@ use crate::host::stream::{FlagCheck, Stream};
 use crate::protocol::http;
 use crate::runtime::event::LocalReply;
 use crate::runtime::task::Task;
+use crate::state::hop;
 
 impl Worker {
     /// Starts the exchange for a new request, or returns the verdict on one that gets none.
     pub(super) fn admit(&self, context: u32, has_body: bool) -> Option<Verdict> {
         let host = self.host();
-        let Some(request) = flows::recognize(&self.runtime, host.headers(Direction::Request))
-        else {
+        let headers = host.headers(Direction::Request);
+        let (request, mark) = match headers.has(hop::HEADER) {
+            false => (flows::recognize(&self.runtime, headers), None),
+            true => match self.admit_second_hop(headers) {
+                Ok((request, mark)) => (Some(request), Some(mark)),
+                Err(refusal) => {
+                    host.send_http_response(&refusal);
+                    return Some(Verdict::Pause);
+                }
+            },
+        };
+        let Some(request) = request else {
             log::debug!("stream {context}: passed, because it is not a request to an MCP endpoint");
             return Some(Verdict::Continue);
         };
@@ -30,14 +41,20 @@ impl Worker {
             return Some(Verdict::Pause);
         };
         let address = self.address_of(slot, context);
-        if has_body && let Some(call) = UnreadCall::of(&self.runtime, address, &request) {
+        if has_body
+            && mark.is_none()
+            && let Some(call) = UnreadCall::of(&self.runtime, address, &request)
+        {
             self.pass_unread_call(context, call);
             return Some(Verdict::Continue);
         }
         let stream = Stream::new(&request.headers, has_body, self.relay_target(slot, context));
         let needs_check = has_body && !self.is_paired() && !self.has_flag.get();
         let flag_check = needs_check.then(|| FlagCheck::new(&request.headers));
-        let task = flows::start(&self.runtime, address, request, has_body);
+        let task = match mark {
+            Some(mark) => flows::start_second_hop(&self.runtime, address, request, mark),
+            None => flows::start(&self.runtime, address, request, has_body),
+        };
         self.add_running(context, task, stream, flag_check);
         None
     }
@@ -86,6 +103,7 @@ impl Worker {
             topics: Vec::new(),
             flag_check,
             has_write_queued: false,
+            keeper: None,
         });
         self.running.borrow_mut().insert(context, running);
     }

@@ -18,7 +18,7 @@ use crate::server::callout::{self, CalloutResult};
 use crate::server::classify::Reply;
 use crate::server::era::Evidence;
 use crate::server::response::{ServerResponse, ignore_requests};
-use crate::server::{profile, send};
+use crate::server::{http_sse, profile, send};
 use crate::state::Millis;
 use crate::state::upstream_sessions::{self, Location, Ownership, UpstreamRecord};
 use crate::translate::handshake;
@@ -116,23 +116,34 @@ async fn initialize(
     revision: Revision,
 ) -> Result<UpstreamRecord, Declined> {
     let (exchange, id) = (owner.exchange, owner.exchange.fresh_id());
-    let initialize = handshake::initialize_request(&id, &owner.client, revision);
+    let with_inputs = owner.can_be_asked().await?;
+    let request = || handshake::initialize_request(&id, &owner.client, with_inputs, revision);
     let mut response = match route {
         Some(approve) => {
             let sessionless = [http::unset(http::PROTOCOL_VERSION), http::unset(http::SESSION_ID)];
             let deadline = exchange.task.now() + exchange.limits().callout_timeout_ms;
-            send::send_on_route(exchange, approve(initialize)?.with(sessionless), Some(deadline))
+            send::send_on_route(exchange, approve(request())?.with(sessionless), Some(deadline))
                 .await?
         }
-        None => by_callout(exchange, initialize).await?,
+        None => by_callout(exchange, request()).await?,
     };
+    let mut session_id = response.head.text(http::SESSION_ID).map(String::from);
+    if Box::pin(http_sse::may_want_get(exchange, &mut response)).await?
+        && let Some(id) = Box::pin(http_sse::open(exchange)).await?
+    {
+        let session = [http::set(http::SESSION_ID, id.clone())];
+        let post = callout::own_request(exchange, &session, request());
+        response = Box::pin(http_sse::call(exchange, post)).await?.map_err(Declined::Unreached)?;
+        session_id = Some(id);
+    } else if response.is_success() && profile::server(exchange).is_http_sse {
+        profile::edit_server(exchange, |profile| profile.is_http_sse = false);
+    }
     if !response.may_be_json_rpc() {
         return Err(Declined::Unanswered(Box::new(response)));
     }
     // A callout skips policy, so it must never follow a refusal that policy made.
     let is_from_server = response.is_success() || response.is_from_server(exchange);
-    let (status, session_id) =
-        (response.status, response.head.text(http::SESSION_ID).map(String::from));
+    let status = response.status;
     let read = |answer: &Response<'_>| {
         let retry_at = handshake::revision_to_retry(answer, revision).filter(|_| is_from_server);
         match answer.outcome {
@@ -171,7 +182,9 @@ async fn by_callout(exchange: &Exchange, initialize: String) -> Result<ServerRes
     let sent = callout::call(exchange, callout::own_request(exchange, &[], initialize)).await?;
     match &sent {
         Ok(response)
-            if !response.has_reached_server() && !response.head.has("www-authenticate") =>
+            if !response.has_reached_server()
+                && !response.head.has("www-authenticate")
+                && !profile::server(exchange).is_http_sse =>
         {
             callout::warn(exchange, "the initialize", &format!("got status {}", response.status));
         }

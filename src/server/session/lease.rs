@@ -9,7 +9,7 @@ use crate::runtime::budget::Permit;
 use crate::runtime::event::{Callout, Resource, Signal};
 use crate::runtime::inbox::CalloutFailure;
 use crate::server::send::{self, NotRun, Reason};
-use crate::server::{callout, profile};
+use crate::server::{callout, http_sse, profile};
 use crate::state::session_cookie::HeldSession;
 use crate::state::upstream_sessions::{self, UpstreamEntry, UpstreamRecord};
 use crate::state::{Key, Millis};
@@ -20,6 +20,8 @@ pub struct UpstreamSession<'a> {
     pub storage: Storage,
     /// This request ran its handshake.
     pub is_new: bool,
+    /// The request cannot go to the server ahead of a handshake.
+    pub needs_handshake: bool,
     /// This request has the session's one GET stream.
     is_listener: bool,
     /// For what the server said of itself, which may be large.
@@ -56,6 +58,7 @@ impl<'a> UpstreamSession<'a> {
             record: UpstreamRecord::default(),
             storage: Storage::Unopened,
             is_new: false,
+            needs_handshake: is_listener,
             is_listener,
             permit: owner.exchange.task.account.empty_permit(Resource::Bytes),
         }
@@ -89,7 +92,7 @@ impl<'a> UpstreamSession<'a> {
                 opened => return opened,
             }
         } else if !needs_route
-            && !self.is_listener
+            && !self.needs_handshake
             && !quirks::of(&exchange.request).returns_cookies
         {
             return Ok(());
@@ -384,7 +387,13 @@ impl<'a> UpstreamSession<'a> {
             stored.has_listener &= !is_listener;
             stored.last_used = task.now();
         });
-        if self.storage == Storage::PerRequest && self.record.id.is_some() {
+        let Some(id) = self.record.id.as_ref().filter(|_| self.storage == Storage::PerRequest)
+        else {
+            return;
+        };
+        if http_sse::is_session(id) {
+            http_sse::close(self.owner.exchange, id);
+        } else {
             let mut deletion = self.callout(String::new());
             let edits = [http::set(http::METHOD, "DELETE"), http::unset(http::CONTENT_TYPE)];
             deletion.headers = deletion.headers.edited(&edits);

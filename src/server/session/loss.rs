@@ -41,6 +41,14 @@ impl UpstreamSession<'_> {
             Reviewed::Response(response) => response,
             refused => return Ok(refused),
         };
+        if self.record.id.is_none()
+            && may_renew
+            && Box::pin(send::has_only_http_sse(exchange, &mut response)).await?
+        {
+            profile::note_authorization(exchange, true);
+            Box::pin(self.renew()).await?;
+            return Ok(Reviewed::NotRun(NotRun::new(Reason::Session, Some(response))));
+        }
         let is_asking_for_token = response.is_challenge() && response.head.has("www-authenticate");
         let reply = match classify::needs_message(sent, response.status) {
             true => Some(Box::pin(response.peek()).await?),

@@ -4,20 +4,23 @@
 use super::handshake;
 use super::lease::{Storage, UpstreamSession};
 use super::owner::Holder;
+use crate::protocol::cookies;
 use crate::protocol::error::RpcError;
 use crate::protocol::http::HeaderEdit;
 use crate::protocol::json::Json;
 use crate::protocol::jsonrpc::{self, Request, Response};
 use crate::protocol::meta::LogLevel;
 use crate::protocol::method::Method;
+use crate::runtime::cause::Cause;
 use crate::runtime::event::{Callout, Signal};
 use crate::runtime::stats::Loss;
 use crate::runtime::stop::Stop;
+use crate::runtime::task::TaskHandle;
 use crate::server::callout::CalloutResult;
 use crate::server::classify::{self, Reply};
 use crate::server::probe::PROBE_TIMEOUT;
 use crate::server::response::ignore_requests;
-use crate::server::send;
+use crate::server::{callout, hop, http_sse, send};
 use crate::state::Millis;
 
 /// Each answer copies the client's headers, and one chunk can hold thousands of requests.
@@ -25,6 +28,25 @@ const MAX_ANSWERS_AT_ONCE: usize = 64;
 
 /// A change goes to every worker.
 const MAX_CHANGE_BYTES: usize = 4096;
+
+/// A `ping` succeeds, and any other request fails. `post` puts the answer into the session.
+pub fn answer_at_once(
+    task: &TaskHandle,
+    request: &Request<'_>,
+    id: Json<'_>,
+    post: impl FnOnce(String) -> Option<Callout>,
+) {
+    if task.new_callouts() >= MAX_ANSWERS_AT_ONCE {
+        return;
+    }
+    let answer = match request.method {
+        Method::Ping => jsonrpc::result(id.raw(), "{}"),
+        _ => jsonrpc::error(Some(id.raw()), &RpcError::method_not_found(&request.method_name)),
+    };
+    if let Some(post) = post(answer) {
+        task.start_unawaited_callout(post);
+    }
+}
 
 impl UpstreamSession<'_> {
     /// The server's reply, if there is one.
@@ -91,15 +113,39 @@ impl UpstreamSession<'_> {
         self.owner.exchange.task.publish(self.owner.key, Signal::Changed(text));
     }
 
-    /// Answers a request from the server at once, since a modern client cannot be asked.
+    /// Answers a request from the server that the client cannot be asked.
     pub fn answer_server(&self, request: &Request<'_>, id: Json<'_>) {
-        let task = &self.owner.exchange.task;
-        if task.new_callouts() < MAX_ANSWERS_AT_ONCE {
-            let unknown = RpcError::method_not_found(&request.method_name);
-            task.start_unawaited_callout(self.callout(match request.method {
-                Method::Ping => jsonrpc::result(id.raw(), "{}"),
-                _ => jsonrpc::error(Some(id.raw()), &unknown),
-            }));
+        answer_at_once(&self.owner.exchange.task, request, id, |body| self.post(body));
+    }
+
+    /// Sends a message whose fate is of no interest.
+    pub fn tell(&self, message: String) {
+        if let Some(post) = self.post(message) {
+            self.owner.exchange.task.start_unawaited_callout(post);
+        }
+    }
+
+    fn post(&self, body: String) -> Option<Callout> {
+        match self.is_http_sse() {
+            true => Some(http_sse::to_endpoint(self.owner.exchange, self.callout(body))?.0),
+            false => Some(self.callout(body)),
+        }
+    }
+
+    /// Sends the client's answer to a question. `credentials` edit those of the call.
+    pub async fn answer(&self, response: String, credentials: &[HeaderEdit]) -> Result<(), Stop> {
+        let exchange = self.owner.exchange;
+        let others = credentials.iter().filter(|(name, _)| name != cookies::COOKIE).cloned();
+        let edits: Vec<_> = others.chain(self.headers()).collect();
+        let post = callout::own_request(exchange, &edits, response);
+        match send::call_in_session(exchange, post, self.record.location.is_replicated).await? {
+            Ok(receipt) if receipt.is_success() => Ok(()),
+            Ok(refusal) => {
+                let problem = format!("got status {}", refusal.status);
+                let why = callout::warn(exchange, "an answer's", &problem);
+                Err(Stop::failed(why).because(Cause::CalloutFailed))
+            }
+            Err(failure) => Err(callout::explain(exchange, failure)),
         }
     }
 
@@ -110,7 +156,10 @@ impl UpstreamSession<'_> {
             return;
         }
         exchange.debug(format_args!("the session is {}", self.owner.describe()));
-        if self.is_new && self.owner.client.inputs.any() {
+        if self.is_new
+            && self.owner.client.inputs.any()
+            && !(request.server.input_requests && hop::is_known_available(exchange))
+        {
             let why = "it cannot ask a modern client for elicitation, sampling or roots";
             exchange.report_avoidable_loss(Loss::DroppedCapability, why);
         }

@@ -9,6 +9,7 @@ use crate::runtime::budget::Permit;
 use crate::runtime::event::Signal;
 use crate::runtime::platform::Platform;
 use crate::runtime::stop::Stop;
+use crate::server::hop;
 use crate::state::Key;
 use crate::state::kept_state::Scope;
 use crate::state::profiles::ServerProfile;
@@ -173,6 +174,13 @@ impl<'a> Owner<'a> {
             Holder::Cookie(cookie) | Holder::PendingCookie(cookie) => Some(cookie),
             Holder::Caller | Holder::Request => None,
         }
+    }
+
+    /// Whether the client can answer a server's questions, and the bridge can carry them.
+    pub async fn can_be_asked(&self) -> Result<bool, Stop> {
+        Ok(self.client.inputs.any()
+            && self.exchange.request.server.input_requests
+            && Box::pin(hop::is_available(self.exchange)).await?)
     }
 
     /// For the debug log.

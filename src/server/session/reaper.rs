@@ -7,6 +7,7 @@ use crate::protocol::http::{self, Headers};
 use crate::runtime::event::Callout;
 use crate::runtime::stats::{Loss, Stat};
 use crate::runtime::worker::Runtime;
+use crate::server::http_sse;
 use crate::state::Millis;
 use crate::state::table;
 use crate::state::upstream_sessions::{self, Location, UpstreamEntry};
@@ -75,7 +76,8 @@ pub fn deletion(runtime: &Runtime, entry: UpstreamEntry, why: &'static str) -> O
     let Location { server, target, cookies, .. } = record.location;
     // A client's cookie goes on holding its session. A record of format 1 may name no cluster.
     let is_ended = !record.ownership.is_held_by_client && !target.cluster.is_empty();
-    let id = record.id.filter(|_| is_ended)?;
+    // The exchange that holds an HTTP+SSE session ends it.
+    let id = record.id.filter(|id| is_ended && !http_sse::is_session(id))?;
     runtime
         .platform
         .count(Stat::Losses { server: server.as_str().into(), loss: Loss::DiscardedSession }, 1);

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { json } from 'node:stream/consumers';
 import { parseArgs } from 'node:util';
 import { Server } from 'sdk-1.32.3/server/index.js';
+import { SSEServerTransport } from 'sdk-1.32.3/server/sse.js';
 import { StreamableHTTPServerTransport } from 'sdk-1.32.3/server/streamableHttp.js';
 import { UriTemplate } from 'sdk-1.32.3/shared/uriTemplate.js';
 import * as types from 'sdk-1.32.3/types.js';
@@ -21,16 +22,33 @@ const { values: flags, positionals } = parseArgs({
     stateless: { type: 'boolean' },
     json: { type: 'boolean' },
     backend: { type: 'boolean' },
+    asking: { type: 'boolean' },
+    'http-sse': { type: 'boolean' },
     'keep-alive-ms': { type: 'string' },
   },
 });
 
 const { tools, prompts, resources } = catalog('legacy');
+if (flags.asking) {
+  const modern = catalog('modern');
+  const asks = ({ name, action }) => (action ?? name) === 'ask' && !tools.some((tool) => tool.name === name);
+  tools.push(...modern.tools.filter(asks));
+  prompts.push(...modern.prompts.filter(({ rounds }) => rounds));
+}
 const sessions = new Map();
 
 const legacyActions = {
   count: (_, call) => text(String(call.count())),
   ping_client: (_, call) => legacyActions.try_request({ method: 'ping' }, call),
+
+  async ask({ rounds }, call) {
+    const answers = {};
+    for (const round of rounds) {
+      await Promise.all(Object.entries(round).map(async ([id, request]) => (answers[id] = await call.ask(id, request))));
+      await call.progress(Object.keys(answers).length);
+    }
+    return text(JSON.stringify({ answers }));
+  },
 
   async try_request({ method, params }, call) {
     const outcome = await call.request({ method, params }).then(
@@ -52,6 +70,12 @@ function callOf(session, extra) {
     signal: extra.signal,
     count: () => ++session.count,
     request: (request) => extra.sendRequest(request, types.ResultSchema),
+    // The SDK numbers its requests, so one with a chosen id goes straight to the transport.
+    ask: (id, request) =>
+      new Promise((resolve) => {
+        session.questions.set(id, resolve);
+        session.transport.send({ jsonrpc: '2.0', id, ...request }, { relatedRequestId: extra.requestId });
+      }),
     log: (level, data) =>
       LEVELS.indexOf(level) >= LEVELS.indexOf(session.level) && notify('notifications/message', { level, data }),
     progress: (progress, total) =>
@@ -104,7 +128,12 @@ function createServer(session) {
     runTool(named(tools, params.name), params.arguments ?? {}, callOf(session, extra), legacyActions),
   );
   on('ListPrompts', () => ({ prompts: listed(prompts, 'arguments') }));
-  on('GetPrompt', ({ params }) => fill(named(prompts, params.name).result, params.arguments));
+  on('GetPrompt', async ({ params }, extra) => {
+    const prompt = named(prompts, params.name);
+    if (!prompt.rounds) return fill(prompt.result, params.arguments);
+    const { content } = await legacyActions.ask(prompt, callOf(session, extra));
+    return { messages: [{ role: 'user', content: content[0] }] };
+  });
   on('ListResources', () => ({ resources: listed(resources, 'uri', 'mimeType') }));
   on('ListResourceTemplates', () => ({ resourceTemplates: [resourceTemplate] }));
   on('ReadResource', readResource);
@@ -115,10 +144,32 @@ function createServer(session) {
   return server;
 }
 
-async function openSession(response) {
-  const session = { level: 'debug', count: 0, subscriptions: new Set() };
+async function connect(session, transport) {
+  Object.assign(session, { transport, level: 'debug', count: 0, subscriptions: new Set(), questions: new Map() });
   session.server = createServer(session);
-  session.transport = new StreamableHTTPServerTransport({
+  await session.server.connect(transport);
+  const deliver = transport.onmessage;
+  transport.onmessage = (message, extra) => {
+    const resolve = !message.method && session.questions.get(message.id);
+    return resolve ? resolve(message.result ?? { error: message.error }) : deliver(message, extra);
+  };
+  return session;
+}
+
+function serveHttpSse(request, response) {
+  const { pathname, searchParams } = new URL(request.url, 'http://127.0.0.1');
+  const session = pathname === '/messages' && sessions.get(searchParams.get('sessionId'));
+  if (session) return session.transport.handlePostMessage(request, response);
+  if (request.method !== 'GET') return response.writeHead(404).end();
+  const transport = new SSEServerTransport('/messages', response);
+  sessions.set(transport.sessionId, {});
+  response.on('close', () => sessions.delete(transport.sessionId));
+  return connect(sessions.get(transport.sessionId), transport);
+}
+
+function openSession(response) {
+  const session = {};
+  const transport = new StreamableHTTPServerTransport({
     sessionIdGenerator: flags.stateless ? undefined : randomUUID,
     enableJsonResponse: flags.json,
     keepAliveMs: flags['keep-alive-ms'] && Number(flags['keep-alive-ms']),
@@ -126,8 +177,7 @@ async function openSession(response) {
     onsessionclosed: (id) => sessions.delete(id),
   });
   if (flags.stateless) response.on('close', () => session.server.close());
-  await session.server.connect(session.transport);
-  return session;
+  return connect(session, transport);
 }
 
 function refuse(response, status, code, message) {
@@ -140,6 +190,7 @@ if (flags.backend) guards.unshift(backendGuard);
 
 serve(positionals[0], async (request, response) => {
   if (!guards.every((allows) => allows(request, response))) return;
+  if (flags['http-sse']) return serveHttpSse(request, response);
   if (flags.stateless && request.method !== 'POST') return refuse(response, 405, -32000, 'Method not allowed');
 
   const id = flags.stateless ? undefined : request.headers['mcp-session-id'];

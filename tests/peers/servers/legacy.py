@@ -13,9 +13,11 @@ from actions import action, run_tool, text
 from lifecycle import LOCAL_ONLY, MAX_BODY_BYTES, serve
 from mcp import McpError, types
 from mcp.server.lowlevel import NotificationOptions, Server
+from mcp.server.sse import SseServerTransport
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.message import ServerMessageMetadata
 from sse_starlette import EventSourceResponse
+from starlette.responses import PlainTextResponse
 
 RESOURCE_NOT_FOUND = -32002
 LEVELS = typing.get_args(types.LoggingLevel)
@@ -26,6 +28,7 @@ parser.add_argument("port", type=int)
 parser.add_argument("--stateless", action="store_true")
 parser.add_argument("--json", action="store_true")
 parser.add_argument("--keep-alive-ms", type=int)
+parser.add_argument("--http-sse", action="store_true")
 flags = parser.parse_args()
 
 # The SDK has no option for it, and takes the default of its SSE library.
@@ -158,4 +161,17 @@ manager = StreamableHTTPSessionManager(
     security_settings=LOCAL_ONLY,
     max_request_body_size=MAX_BODY_BYTES,
 )
-serve(flags.port, manager, manager.handle_request)
+http_sse = SseServerTransport("/messages/", LOCAL_ONLY)
+
+
+async def serve_http_sse(scope, receive, send):
+    if scope["path"] == "/messages/":
+        await http_sse.handle_post_message(scope, receive, send)
+    elif scope["method"] == "GET":
+        async with http_sse.connect_sse(scope, receive, send) as streams:
+            await server.run(*streams, server.create_initialization_options())
+    else:
+        await PlainTextResponse("Method Not Allowed", 405)(scope, receive, send)
+
+
+serve(flags.port, manager, serve_http_sse if flags.http_sse else manager.handle_request)

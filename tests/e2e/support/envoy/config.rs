@@ -14,6 +14,7 @@ pub(super) const ADMIN_PORT: u16 = 9901;
 
 const LISTENER: &str = "/static_resources/listeners/0";
 const MANAGER: &str = "/static_resources/listeners/0/filter_chains/0/filters/0/typed_config";
+const HOP: &str = "mcp_bridge_hop";
 const PLUGIN: &str = "/typed_config/config";
 
 /// How the bridge is loaded.
@@ -82,8 +83,33 @@ impl EnvoyConfig {
     }
 
     /// A file of the repository, but with the whole admin interface on the port of its metrics.
-    /// Tests then need no worker to read stats, and can change the log level.
+    /// Tests then need no worker to read stats, and can change the log level. It has no second hop,
+    /// as in a waypoint: see [`Self::with_second_hop`].
     pub fn from_file(path: &str) -> Self {
+        Self::with_open_admin(path).edit(|bootstrap| {
+            let clusters = bootstrap["static_resources"]["clusters"].as_array_mut().unwrap();
+            clusters.retain(|cluster| cluster["name"] != HOP);
+            let hosts = bootstrap.pointer_mut(&format!("{MANAGER}/route_config/virtual_hosts"));
+            for host in hosts.unwrap().as_array_mut().unwrap() {
+                host["routes"].as_array_mut().unwrap().retain(|route| route["name"] != HOP);
+            }
+        })
+    }
+
+    /// Adds the cluster and the route of the second hop, as `envoy/envoy.yaml` has them. Call it
+    /// after [`Self::route`], because that route must be the first.
+    pub fn with_second_hop(mut self) -> Self {
+        let mut shipped = Self::as_shipped("envoy/envoy.yaml");
+        let own = |list: &Value| {
+            list.as_array().unwrap().iter().find(|each| each["name"] == HOP).unwrap().clone()
+        };
+        let cluster = own(shipped.at("/static_resources/clusters"));
+        self.at("/static_resources/clusters").as_array_mut().unwrap().push(cluster);
+        let route = own(&shipped.at(MANAGER)["route_config"]["virtual_hosts"][0]["routes"]);
+        self.route(&route.to_string())
+    }
+
+    fn with_open_admin(path: &str) -> Self {
         Self::as_shipped(path).edit(|bootstrap| {
             let address = json!({"address": "127.0.0.1", "port_value": ADMIN_PORT});
             bootstrap["admin"]["address"] = json!({"socket_address": address});

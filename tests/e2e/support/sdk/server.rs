@@ -140,6 +140,13 @@ impl Server {
         Self::spawn(kind, kind.command(0).args(flags))
     }
 
+    /// Stops the server, and starts another on its port.
+    pub fn restarted_with(self, kind: ServerKind, flags: &[&str]) -> Self {
+        let port = self.port;
+        drop(self);
+        Self::spawn(kind, kind.command(port).args(flags))
+    }
+
     fn spawn(kind: ServerKind, command: &mut Command) -> Self {
         let process = Process::spawn(command);
         let line = process

@@ -323,6 +323,10 @@ impl Host for Sandbox {
         let is_roots = self.running.get() == Some(Callback::TickOrQueue);
         assert!(is_roots, "the crate would give the response to a stream");
         assert!(callout.timeout > 0, "Envoy takes 0 for no timeout");
+        // This Envoy has no cluster that leads back to its listener.
+        if callout.cluster == mcp_bridge::state::hop::CLUSTER {
+            return None;
+        }
         let (root, token) = (self.context(self.selected_root()), self.next_id());
         let dispatch = Dispatch { root, token, callout: callout.clone() };
         self.process.dispatched.borrow_mut().push(dispatch);

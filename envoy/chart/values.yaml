@@ -36,6 +36,14 @@ overloadManager:
   # The modules' memory comes on top, so this suits a proxy with 1 GiB and two workers.
   heapMiB: 640
 
+# A cluster and a route that lead back to the gateway's own listener. With them, modern clients get a
+# legacy server's questions, a prompt listen, and HTTP+SSE servers. Give them to one release of a gateway.
+secondHop:
+  # The port on which the gateway's pod listens for the server's host, which may not be the Service's.
+  port: 0
+  # That listener speaks TLS.
+  tls: false
+
 # Before installing, look in the cluster for the pull secret and for policies that would be displaced.
 checkCluster: true
 

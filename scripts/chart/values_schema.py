@@ -77,6 +77,7 @@ def chart_values(settings: dict) -> dict:
         settings=settings,
         listenerTimeouts=BOOLEAN,
         overloadManager=record(enabled=BOOLEAN, heapMiB={"type": "integer", "minimum": 128}),
+        secondHop=record(port=PORT | {"minimum": 0}, tls=BOOLEAN),
         checkCluster=BOOLEAN,
         istio=record(
             api=choice("TrafficExtension", "WasmPlugin", "EnvoyFilter"),

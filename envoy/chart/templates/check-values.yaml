@@ -17,6 +17,13 @@
 {{- fail "monitoring.alerts needs monitoring.podMonitor." }}
 {{- end }}
 
+{{- if and .Values.secondHop.port (not (hasSuffix "gateway" $proxy)) }}
+{{- fail "secondHop is only for istio-gateway and envoy-gateway." }}
+{{- end }}
+{{- if and .Values.secondHop.port (eq $proxy "envoy-gateway") (not .Values.envoyGateway.patchPolicy) }}
+{{- fail "secondHop needs envoyGateway.patchPolicy." }}
+{{- end }}
+
 {{- if eq (empty .Values.selector) (empty .Values.targetRefs) }}
 {{- fail "Set either selector or targetRefs." }}
 {{- end }}

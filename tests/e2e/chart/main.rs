@@ -5,4 +5,5 @@ mod control_planes;
 mod generated;
 mod in_envoy;
 mod mesh_faults;
+mod second_hop;
 mod values;

@@ -136,6 +136,10 @@ fn is_right(case: Case, id: usize, body: &[u8]) -> bool {
         && match case.proxy {
             // It rebuilds the result, with members of its own.
             Proxy::FastMcp => result["content"] == case.work.legacy_result()["content"],
+            _ if matches!(case.work, Work::CallOfLegacyServer { .. }) => {
+                result["content"] == case.work.legacy_result()["content"]
+                    && result["resultType"] == "complete"
+            }
             _ if is_translated(case) => *result == case.work.legacy_result(),
             _ => *result == case.work.modern_result(),
         }

@@ -93,7 +93,7 @@ impl Proxy {
         match self {
             Self::Plain => config.edit_filters(router_only),
             Self::NativeMcp => config.edit_filters(router_only).filter_before(NATIVE_MCP),
-            Self::WithLua | Self::PairedWithLua => config,
+            Self::WithLua | Self::PairedWithLua => config.with_second_hop(),
             Self::WithoutFilterState => config.without_lua().bridge(json!({"filter_state": false})),
             _ => config.without_lua(),
         }

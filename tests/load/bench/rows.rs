@@ -101,6 +101,8 @@ pub fn all() -> Vec<Row> {
         row("workers", small(proxy).on_workers(2), small(proxy).on_workers(1), target)
     };
     let (request, result) = (|mib| Work::LargeRequest { mib }, |mib| Work::LargeResult { mib });
+    let of_legacy_server =
+        |can_be_asked| Case::new(Work::CallOfLegacyServer { can_be_asked }, WithLua);
     let changed = |tools| Work::ChangedToolList { tools };
     vec![
         row("small", small(WithLua), small(Plain), AtMost(2.0)),
@@ -110,6 +112,8 @@ pub fn all() -> Vec<Row> {
         row("paired", small(Paired), small(Plain), Target::None),
         row("fastmcp", small(FastMcp), small(WithLua), AtLeast(100.0)),
         against("modern", Work::ModernCall, DoNothing, AtMost(1.15)),
+        row("legacy-server", of_legacy_server(false), small(Plain), AtMost(3.0)),
+        row("legacy-server", of_legacy_server(true), small(Plain), Target::None),
         against("not-mcp", Work::NotMcp, DoNothing, AtMost(1.05)),
         against("request", request(1), Floor, AtMost(1.5)),
         against("result", result(1), Floor, AtMost(1.5)),

@@ -9,6 +9,10 @@ use support::{Client, Request, rpc};
 pub enum Work {
     SmallCall,
     ModernCall,
+    /// A modern client that declares a capability to be asked for takes the second hop.
+    CallOfLegacyServer {
+        can_be_asked: bool,
+    },
     NotMcp,
     Initialize,
     LargeRequest {
@@ -31,6 +35,10 @@ impl Work {
         match self {
             Self::SmallCall => "Small `tools/call`".to_owned(),
             Self::ModernCall => "Modern `tools/call`".to_owned(),
+            Self::CallOfLegacyServer { can_be_asked: false } => {
+                "Call of a legacy server".to_owned()
+            }
+            Self::CallOfLegacyServer { .. } => "Call of a legacy server, second hop".to_owned(),
             Self::NotMcp => "Non-MCP POST".to_owned(),
             Self::Initialize => "`initialize`".to_owned(),
             Self::LargeRequest { mib } => format!("{mib} MiB request"),
@@ -42,6 +50,7 @@ impl Work {
 
     pub fn path(self) -> String {
         match self {
+            Self::CallOfLegacyServer { .. } => driver::LEGACY_PATH.to_owned(),
             Self::NotMcp => "/api/orders".to_owned(),
             Self::LargeResult { mib } => format!("/reports-{mib}/mcp"),
             Self::ToolList { tools } => format!("/catalog-{tools}/mcp"),
@@ -53,16 +62,20 @@ impl Work {
     pub fn connections(self) -> usize {
         match self {
             Self::SmallCall | Self::ModernCall | Self::NotMcp | Self::Initialize => 16,
+            Self::CallOfLegacyServer { .. } => 16,
             _ => 2,
         }
     }
 
     pub fn needs_session(self) -> bool {
-        !matches!(self, Self::ModernCall | Self::NotMcp | Self::Initialize)
+        !matches!(
+            self,
+            Self::ModernCall | Self::NotMcp | Self::Initialize | Self::CallOfLegacyServer { .. }
+        )
     }
 
     pub fn needs_bridging(self) -> bool {
-        !matches!(self, Self::ModernCall | Self::NotMcp)
+        !matches!(self, Self::ModernCall | Self::NotMcp | Self::CallOfLegacyServer { .. })
     }
 
     pub fn request(self, client: &Client, id: usize) -> Request {
@@ -70,6 +83,12 @@ impl Work {
         match self {
             Self::SmallCall | Self::LargeResult { .. } => client.post(small_call),
             Self::ModernCall => client.post_modern(small_call),
+            Self::CallOfLegacyServer { can_be_asked } => {
+                let (mut call, declared) = (small_call, can_be_asked.then(capabilities));
+                call["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
+                    json!(declared);
+                client.post_modern(call).header("authorization", "Bearer bench")
+            }
             Self::NotMcp => client.post(json!({"id": id, "item": "paper", "quantity": 2})),
             Self::Initialize => {
                 let mut initialize = rpc::initialize(REVISION, capabilities());

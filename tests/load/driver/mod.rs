@@ -8,5 +8,5 @@ pub mod settings;
 mod wire;
 
 pub use caller::Caller;
-pub use server::{CannedServer, Results};
+pub use server::{CannedServer, LEGACY_PATH, Results};
 pub use wire::Message;

@@ -1,4 +1,4 @@
-//! A 2026-07-28 server that answers from prepared text and keeps no history.
+//! A 2026-07-28 server that answers from prepared text and keeps no history. At one path it is legacy.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -17,6 +17,9 @@ use crate::{Message, payloads};
 
 /// The members that the server looks for stand this close to the start or the end of a body.
 const EDGE_BYTES: usize = 512;
+
+/// There it speaks 2025-11-25, and wants a session.
+pub const LEGACY_PATH: &str = "/legacy/mcp";
 
 /// What the endpoint at one path answers.
 pub struct Results {
@@ -105,6 +108,11 @@ impl State {
             request.read(&mut reader)?;
             self.requests.fetch_add(1, Relaxed);
             self.modern_requests.fetch_add(is_modern(&request).into(), Relaxed);
+            if request.path_or_status() == LEGACY_PATH {
+                writer.write_all(legacy_response(&request).as_bytes())?;
+                writer.flush()?;
+                continue;
+            }
             let results = &self.results[request.path_or_status()];
             let result = match member(&request.body, br#""method":"#) {
                 Some(br#""server/discover""#) => Cow::from(&*DISCOVERY),
@@ -121,6 +129,31 @@ impl State {
             writer.flush()?;
         }
     }
+}
+
+fn legacy_response(request: &Message) -> String {
+    static CALL: LazyLock<String> = LazyLock::new(|| payloads::small_result().to_string());
+    let id = member(&request.body, br#""id":"#).map(String::from_utf8_lossy);
+    let result = |result: &str| {
+        (
+            "200 OK",
+            format!(r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#, id.as_deref().unwrap()),
+        )
+    };
+    let (status, body) = match member(&request.body, br#""method":"#) {
+        None => ("405 Method Not Allowed", String::new()),
+        Some(br#""initialize""#) => {
+            result(r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{}}}"#)
+        }
+        _ if request.header("mcp-session-id").is_none() => {
+            ("400 Bad Request", "Bad Request: Server not initialized".to_owned())
+        }
+        _ if id.is_none() => ("202 Accepted", String::new()),
+        Some(br#""tools/list""#) => result(&payloads::tool_list(10).to_string()),
+        _ => result(&CALL),
+    };
+    let head = "content-type: application/json\r\nmcp-session-id: bench";
+    format!("HTTP/1.1 {status}\r\n{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len())
 }
 
 /// The text of a scalar member near the start of `body`.

@@ -12,6 +12,7 @@ mod peers;
 mod report;
 mod restarts;
 mod rollout;
+mod second_hop;
 mod sessions;
 mod steps;
 mod streams;
@@ -30,11 +31,12 @@ use crate::report::Report;
 
 type Scenario = fn(Mode, &mut Report);
 
-const SCENARIOS: [(&str, Scenario); 18] = [
+const SCENARIOS: [(&str, Scenario); 19] = [
     ("reset", upstream_faults::reset),
     ("stalled", upstream_faults::stalled),
     ("killed", upstream_faults::killed),
     ("departures", departures::run),
+    ("second-hop", second_hop::run),
     ("bad-input", bad_input::run),
     ("restart", restarts::restart),
     ("replicas", restarts::replicas),

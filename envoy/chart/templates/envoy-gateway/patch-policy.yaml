@@ -34,4 +34,25 @@ spec:
       path: /stream_flush_timeout
       value: 90s
   {{- end }}
+  {{- if .Values.secondHop.port }}
+  {{- $routes := list $namespace $gateway $options.listener | join "/" }}
+  {{- if and $options.port (not .Values.secondHop.tls) }}
+  {{- $routes = printf "http-%d" (int $options.port) }}
+  {{- end }}
+  - type: type.googleapis.com/envoy.config.cluster.v3.Cluster
+    name: mcp_bridge_hop
+    operation:
+      op: add
+      path: ""
+      value:
+        {{- include "mcp-bridge.hop.cluster" . | nindent 8 }}
+  - type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+    name: {{ $routes }}
+    operation:
+      op: add
+      jsonPath: "$.virtual_hosts[*]"
+      path: /routes/0
+      value:
+        {{- include "mcp-bridge.hop.route" . | nindent 8 }}
+  {{- end }}
 {{- end }}

@@ -124,7 +124,7 @@ impl Exchange {
         if length > limits.max_body_bytes as u64 {
             return Err(Stop::request_too_large());
         }
-        task.account.expect(length as usize);
+        task.account.announce_body_size(length as usize);
         let deadline = task.now() + limits.body_timeout_ms;
         if self.request.headers.expects_continue() {
             let begun = |inbox: &mut Inbox| inbox.has_request_begun().then_some(());

@@ -70,7 +70,7 @@ impl ServerResponse {
         let head = head.ok_or_else(|| {
             Stop::over_limit(504, "callout_timeout_ms", "The server did not answer in time")
         })?;
-        task.account.expect(head.content_length().unwrap_or(0) as usize);
+        task.account.announce_body_size(head.content_length().unwrap_or(0) as usize);
         let response = Self::new(task, head, Some(Source::OwnRoute), None)?;
         exchange.responder.hold(&response.head);
         exchange.responder.log.note_cause(Cause::of_status(response.status), None);

@@ -71,7 +71,7 @@ impl Account {
     }
 
     /// A body of this length is about to arrive.
-    pub fn expect(&self, bytes: usize) {
+    pub fn announce_body_size(&self, bytes: usize) {
         self.expected_bytes.set(self.held(Resource::Bytes).saturating_add(bytes));
     }
 

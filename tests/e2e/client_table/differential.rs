@@ -69,7 +69,7 @@ fn the_defaults_make_no_pair_worse_and_the_docs_show_each_pair() {
 
 fn survey(&(name, kind): &(&'static str, ServerKind)) -> [Row; 6] {
     let server = Server::start(kind);
-    let config = EnvoyConfig::new().upstream(server.port());
+    let config = EnvoyConfig::new().with_second_hop().upstream(server.port());
     let by_default = Envoy::start(config.clone());
     let when_possible = Envoy::start(config.bridge(json!({"translate": "when_possible"})));
     CLIENTS.map(|(client_name, release, negotiation)| {

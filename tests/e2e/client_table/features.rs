@@ -115,9 +115,8 @@ impl Pair<'_> {
             )
         };
         if self.client.handshake()["protocolVersion"] == MODERN {
-            // Not awaited: a legacy server's listen is acknowledged with its first notification.
-            let _listen =
-                self.client.start("subscriptions/listen", json!({"notifications": filter}));
+            let listen = json!({"notifications": filter});
+            drop(self.client.try_request("subscriptions/listen", listen));
         } else if self.is_everything {
             self.client.request("resources/subscribe", json!({"uri": DOCUMENT}));
         }

@@ -2,6 +2,7 @@
 
 mod differential;
 mod features;
+mod pinned;
 #[path = "../interaction/probes.rs"]
 mod probes;
 mod published;

@@ -20,7 +20,8 @@ fn four_python_clients_each_have_a_session_of_their_own() {
     let server = Server::start(KIND);
     let balanced = "{match: {prefix: /balanced/}, route: {cluster: mcp_server, timeout: 0s},
         response_headers_to_add: [{header: {key: set-cookie, value: SERVERID=s1; Path=/}}]}";
-    let envoy = Envoy::start(EnvoyConfig::new().upstream(server.port()).route(balanced));
+    let config = EnvoyConfig::new().upstream(server.port()).route(balanced);
+    let envoy = Envoy::start(config.with_second_hop());
     let mut clients = [(); 4].map(|()| sdk::Client::unconnected(PYTHON));
 
     for options in [
@@ -48,7 +49,7 @@ fn an_anonymous_client_with_no_cookie_jar_may_only_read_and_a_lost_session_is_to
     let server = Server::start(KIND);
     let port = server.port();
     let pinned = json!({"modern_only_clients": ["driver-ts"]});
-    let envoy = Envoy::start(EnvoyConfig::new().bridge(pinned).upstream(port));
+    let envoy = Envoy::start(EnvoyConfig::new().with_second_hop().bridge(pinned).upstream(port));
     let options = ConnectOptions::new(&envoy.url("/mcp"));
 
     let mut typescript = sdk::Client::connect(TYPESCRIPT, &options);

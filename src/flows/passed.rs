@@ -285,6 +285,12 @@ async fn after_discover(
 ) -> Result<Option<Reviewed>, Stop> {
     let is_in_doubt = sent == Sent::ModernInDoubt;
     let may_be_refusal = response.may_be_json_rpc() || (is_in_doubt && response.forbids_method());
+    // The bridge does not know what a later revision's discovery returns.
+    let is_later_result =
+        !is_in_doubt && exchange.request.has_later_version() && response.is_success();
+    if is_later_result {
+        return Ok(Some(Reviewed::Response(response)));
+    }
     if !may_be_refusal || response.head.is_compressed() || !response.is_from_server(exchange) {
         return Ok(Some(Reviewed::Response(response)));
     }

@@ -46,6 +46,7 @@ pub struct TaskHandle {
     began: Cell<Option<Millis>>,
     has_failed: Cell<bool>,
     last_write_room: Cell<usize>,
+    is_at_response_head: Cell<bool>,
 }
 
 /// What [`TaskHandle::beside`] has met first.
@@ -78,6 +79,7 @@ impl Task {
             began: Cell::new(None),
             has_failed: Cell::new(false),
             last_write_room: Cell::new(0),
+            is_at_response_head: Cell::new(false),
         });
         Self { future: Some(Box::pin(run(Rc::clone(&handle)))), handle, unwritten }
     }
@@ -88,6 +90,7 @@ impl Task {
         handle.now.set(None);
         handle.deadline.set(None);
         handle.last_write_room.set(last_write_room);
+        handle.is_at_response_head.set(matches!(event, Event::ResponseHead { .. }));
         handle.file(event);
         if future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready() {
             self.future = None;
@@ -246,6 +249,11 @@ impl TaskHandle {
     /// What the client's stream can still take once the server has ended it.
     pub fn last_write_room(&self) -> usize {
         self.last_write_room.get()
+    }
+
+    /// Only then can the response still pass by itself. Later, its chunks have been taken out of Envoy.
+    pub fn is_at_response_head(&self) -> bool {
+        self.is_at_response_head.get()
     }
 
     pub fn has_response_ended(&self) -> bool {

@@ -210,16 +210,21 @@ impl ServerResponse {
         if self.head.is_compressed() {
             return Ok(Reply::new(self.status, b"", None));
         }
-        self.peeked = self.wait_for_part().await?;
-        while self.peeked.take_if(|part| matches!(part, Part::Comment)).is_some() {
-            self.peeked = self.wait_for_part().await?;
-        }
+        self.read_ahead().await?;
         match &self.peeked {
             Some(Part::Message(body)) => {
                 Ok(Reply::new(self.status, &body.bytes, body.parse()?.message()))
             }
             _ => Ok(Reply::new(self.status, b"", None)),
         }
+    }
+
+    async fn read_ahead(&mut self) -> Result<(), Stop> {
+        while matches!(self.peeked, None | Some(Part::Comment)) {
+            self.peeked = None;
+            self.peeked = self.wait_for_part().await?.or(Some(Part::End));
+        }
+        Ok(())
     }
 
     /// The message that [`Self::peek`] has found.
@@ -406,7 +411,11 @@ impl ServerResponse {
 impl ServerResponse {
     /// Whether it can pass to the client while the exchange reads along.
     pub fn can_be_observed(&self) -> bool {
-        self.is_on_own_route() && self.peeked.is_none() && !self.head.is_compressed()
+        self.can_be_released() && !self.head.is_compressed()
+    }
+
+    fn can_be_released(&self) -> bool {
+        self.is_on_own_route() && self.peeked.is_none() && self.task.is_at_response_head()
     }
 
     /// Begins the client's stream, if this is a stream that can be relayed as it comes.
@@ -419,16 +428,16 @@ impl ServerResponse {
     /// Gives the client the response as the server sent it. Of a stream that has been peeked at, it
     /// gets the first message.
     pub async fn pass_on(mut self, responder: &Responder, outcome: Outcome) -> Ending {
+        if self.can_be_released() {
+            return responder.release(outcome);
+        }
+        self.read_ahead().await?;
         match self.peeked.take() {
             Some(Part::Message(body)) if self.is_event_stream() => {
                 responder.respond(200, String::from_utf8_lossy(&body.bytes).into_owned());
             }
             Some(Part::Message(body)) => self.relay(responder, Vec::new(), body.bytes),
-            None if self.is_on_own_route() => return responder.release(outcome),
-            _ => {
-                let body = self.unread.take().map(|body| body.bytes).unwrap_or_default();
-                self.relay(responder, Vec::new(), body);
-            }
+            _ => self.relay(responder, Vec::new(), Vec::new()),
         }
         Ok(outcome)
     }
@@ -444,7 +453,7 @@ impl ServerResponse {
 
     /// Passes on an HTTP failure, but not the id of a session that the bridge holds.
     pub async fn relay_failure(&mut self, responder: &Responder) -> Ending {
-        if self.is_on_own_route() && !self.head.has(http::SESSION_ID) && self.peeked.is_none() {
+        if self.can_be_released() && !self.head.has(http::SESSION_ID) {
             responder.edit_head(Vec::from_iter(responder.cookie_edit()));
             return responder.release(Outcome::Failed);
         }

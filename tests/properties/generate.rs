@@ -14,6 +14,7 @@ pub fn for_all<S: Strategy>(cases: u32, inputs: S, check: impl Fn(S::Value)) {
         rng_seed: RngSeed::Fixed(20_260_728),
         failure_persistence: None,
         max_shrink_iters: 512,
+        max_shrink_time: 20_000,
         ..Config::default()
     };
     let outcome = TestRunner::new(config).run(&inputs, |input| {

@@ -25,7 +25,8 @@ fn a_python_tool_that_charges_and_then_lacks_a_method_charges_once() {
 
 #[test]
 fn a_legacy_servers_tool_that_runs_and_then_fails_runs_once() {
-    let failures: [(u16, fn(Call)); 7] = [
+    let failures: [(u16, fn(Call)); 8] = [
+        (404, |call| call.reply(404, "")),
         (404, |call| call.reply_json(404, r#"{"detail":"No such order"}"#)),
         (404, |call| call.reply_json(404, r#"{"detail":"No such checkout session"}"#)),
         (400, |call| call.error(400, -32000, "Declined")),

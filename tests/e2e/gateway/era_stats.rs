@@ -61,15 +61,12 @@ fn a_stated_era_that_the_server_contradicts_gets_a_warning() {
     let initialize =
         |gateway: &Gateway| _ = gateway.post(rpc::initialize(LATEST, json!({}))).send();
     for connect in [initialize as fn(&Gateway), discover] {
-        let legacy = with_settings(
-            json!({"upstream_era": "modern", "translate": "when_possible"}),
-            LegacyServer::new().handler(),
-        );
+        let stated = |era| json!({"upstream_era": era, "translate": "when_possible"});
+        let legacy = with_settings(stated("modern"), LegacyServer::new().handler());
         connect(&legacy);
         legacy.envoy.wait_for_log("upstream_era is modern");
 
-        let modern =
-            with_settings(json!({"upstream_era": "legacy"}), ModernServer::new().handler());
+        let modern = with_settings(stated("legacy"), ModernServer::new().handler());
         connect(&modern);
         modern.envoy.wait_for_log("upstream_era is legacy");
     }

@@ -16,6 +16,8 @@ use super::{AMPLE_BUFFER_LIMIT, MODERN, MODES, UPSTREAM_SESSION_IDLE};
 
 const PYTHON: &str = "python-httpx2/2";
 const MAX_REDIRECTS: usize = 20;
+/// Each is 20 ms longer than the last, so together they outlast every timeout.
+const MAX_PAUSES: u64 = 300;
 
 const PODS: [&[Era]; 7] = [
     &[Era::Legacy],
@@ -88,9 +90,13 @@ pub fn holds_for_each_call(choices: &[u8]) -> BTreeSet<&'static str> {
             let chosen = envoy.dice.roll(clients.len());
             clients[chosen].begin(&mut envoy);
         }
-        while clients.iter().any(|client| client.waiting.is_some()) {
+        let mut pauses = (1..=MAX_PAUSES).map(|count| 20 * count);
+        while let Some(client) = clients.iter().find(|client| client.waiting.is_some()) {
+            let Some(pause) = pauses.next() else {
+                panic!("{:?} hangs after {:#?}", client.waiting, client.history);
+            };
             envoy.settle(|_| true);
-            envoy.advance(20);
+            envoy.advance(pause);
             clients.iter_mut().for_each(|client| seen.extend(client.read(&mut envoy)));
         }
         let (event, pods) = (envoy.dice.roll(16), envoy.dice.pick(&PODS));

@@ -297,6 +297,12 @@ impl Checked {
         Approved { edits: self.0, body: body.map(|body| body.bytes.clone()), is_translated: false }
     }
 
+    /// The headers that it sets, one a line.
+    pub fn to_text(&self) -> String {
+        let line = |(name, value): &HeaderEdit| Some(format!("{name}: {}\n", value.as_ref()?));
+        self.0.iter().filter_map(line).collect()
+    }
+
     pub fn heap_bytes(&self) -> usize {
         self.0.iter().map(|(name, value)| name.len() + value.as_deref().map_or(0, str::len)).sum()
     }

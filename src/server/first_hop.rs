@@ -2,8 +2,9 @@
 //!
 //! It passes the whole chain as a `ping` under the real request's headers, and the bridge then
 //! writes its response. On the hop's route that response stays open, so it can be a stream. But a
-//! route can have a policy of its own, so a caller whom the server's route has not let through
-//! lately takes that route instead, and gets its response whole.
+//! route can have a policy of its own. So unless the server's route has lately let through this
+//! caller, from this address and with these mirror headers, the request takes that route instead,
+//! and gets its response whole.
 
 use std::cell::Cell;
 
@@ -33,14 +34,10 @@ pub struct FirstHop<'a> {
 impl<'a> FirstHop<'a> {
     /// A request that has had its trip on the route takes no other. If the chain or the server
     /// refuses the caller, the client gets that refusal, which ends the exchange.
-    pub async fn take(
-        exchange: &'a Exchange,
-        ping: Approved,
-        is_http_sse: bool,
-    ) -> Result<Self, Stop> {
+    pub async fn take(exchange: &'a Exchange, ping: Approved) -> Result<Self, Stop> {
         let keeper = match exchange.forwarded() {
             Some(_) => None,
-            None => pass_chain(exchange, ping, is_http_sse).await?,
+            None => pass_chain(exchange, ping).await?,
         };
         Ok(Self {
             exchange,
@@ -123,18 +120,11 @@ impl Drop for FirstHop<'_> {
     }
 }
 
-async fn pass_chain(
-    exchange: &Exchange,
-    ping: Approved,
-    is_http_sse: bool,
-) -> Result<Option<Address>, Stop> {
+async fn pass_chain(exchange: &Exchange, ping: Approved) -> Result<Option<Address>, Stop> {
     let (task, responder) = (&exchange.task, &exchange.responder);
-    // An HTTP+SSE server gets the real request by callout, so only here does a route see its headers.
-    let headers = is_http_sse.then(|| format!("{:?}", ping.mirror_headers()));
-    let has_passed_route = match &headers {
-        Some(headers) => hop::outcome(exchange, headers) == Some(true),
-        None => profile::has_passed_authorization(exchange),
-    };
+    let mirror_headers = ping.mirror_headers().to_text();
+    let has_passed_route = profile::has_passed_authorization(exchange)
+        && (mirror_headers.is_empty() || hop::outcome(exchange, &mirror_headers) == Some(true));
     let is_marked = has_passed_route && hop::is_available(exchange).await?;
     if is_marked {
         let mark = Mark::Open.to_text(task.runtime.store(), task.now());
@@ -162,9 +152,9 @@ async fn pass_chain(
         responder.log.record_outcome(Outcome::Failed);
         return Err(Stop::Closed);
     }
-    match &headers {
-        Some(headers) => hop::note_outcome(exchange, headers, true),
-        None => profile::note_authorization(exchange, true),
+    profile::note_authorization(exchange, true);
+    if !mirror_headers.is_empty() {
+        hop::note_outcome(exchange, &mirror_headers, true);
     }
     Ok(None)
 }

@@ -108,7 +108,7 @@ impl<'a> ModernRequest<'a> {
         checked: Checked,
         session: &UpstreamSession<'_>,
     ) -> Result<FirstHop<'a>, Stop> {
-        FirstHop::take(self.exchange, self.ping(checked, session), session.is_http_sse()).await
+        FirstHop::take(self.exchange, self.ping(checked, session)).await
     }
 
     pub fn audience(&self) -> to_modern::Audience<'_> {

@@ -133,6 +133,6 @@ fn a_rollback_is_followed_for_every_caller_and_the_rule_still_holds() {
         let probe = caller.post_modern(rpc::request(1, "server/discover", json!({}))).send();
         probe.expect_error(400, -32000);
         assert_denied(&modern_call(caller, DENIED_TOOL, ALLOWED_TENANT).send());
-        modern_call(caller, ALLOWED_TOOL, ALLOWED_TENANT).send().result();
+        caller.follow(|own| modern_call(own, ALLOWED_TOOL, ALLOWED_TENANT)).result();
     }
 }

@@ -115,7 +115,7 @@ fn parked_listens_do_not_hold_their_bodies() {
     let turn = cramped(legacy_server().handler());
     let params =
         json!({"notifications": {"toolsListChanged": true}, "padding": "x".repeat(PADDING)});
-    caller(&turn, "one").post_modern(rpc::request(1, "server/discover", json!({}))).send().result();
+    caller(&turn, "one").post_modern(rpc::request(1, "tools/list", json!({}))).send().result();
     let listen = |id| {
         open_stream(caller(&turn, "one").post_modern(rpc::request(id, LISTEN, params.clone())))
     };

@@ -197,7 +197,7 @@ fn a_modern_client_with_a_legacy_server() {
     };
     on_every_chain(legacy_server, |chain, gateway| {
         let client = caller(gateway, "one");
-        client.post_modern(rpc::request(1, "server/discover", json!({}))).send().result();
+        client.post_modern(rpc::request(1, "tools/list", json!({}))).send().result();
         for result_bytes in [100, LARGE] {
             let response = client.post_modern(tool_call("text", 0, result_bytes)).send();
             assert_outcome(chain, &response, 0, result_bytes);

@@ -41,7 +41,7 @@ fn upstream_sessions_fill_their_table_and_one_with_a_listen_survives_a_flood() {
         gateway.upstream.last("tools/call").header("mcp-session-id").unwrap().to_owned()
     };
     let filter = json!({"notifications": {"toolsListChanged": true}});
-    caller(&gateway, 0).post_modern(rpc::request(1, "server/discover", json!({}))).send().result();
+    caller(&gateway, 0).post_modern(rpc::request(1, "tools/list", json!({}))).send().result();
     let _listen = open_stream(caller(&gateway, 0).post_modern(rpc::request(1, LISTEN, filter)));
     let [first, second] = [(); 2].map(|()| (0..ENTRIES - 4).map(session_of).collect::<Vec<_>>());
     assert_eq!(evictions(), 0);

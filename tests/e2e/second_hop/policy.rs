@@ -95,6 +95,22 @@ fn a_rule_on_the_name_holds_on_the_servers_route() {
 }
 
 #[test]
+fn a_rule_on_both_the_address_and_the_name_holds_on_the_servers_route() {
+    let name = json!({"header": {"name": "mcp-name", "string_match": {"exact": "forbidden"}}});
+    let address = json!({"address_prefix": OTHER_ADDRESS.to_string(), "prefix_len": 32});
+    let config = on_servers_route(rules("DENY", name, json!({"direct_remote_ip": address})))
+        .bridge(json!({"policy_headers": true}));
+    let gateway = bridged(config, support::LegacyServer::new());
+    for _ in 0..2 {
+        send_from(OTHER_ADDRESS, &gateway, &call(&gateway, 1, json!({}))).result();
+    }
+    let forbidden = call(&gateway, 1, json!({"name": "forbidden"}));
+    assert_eq!(send_from(OTHER_ADDRESS, &gateway, &forbidden).status, 403);
+    let calls = gateway.upstream.received("tools/call");
+    assert!(calls.iter().all(|call| call.params()["name"] == "echo"), "{calls:?}");
+}
+
+#[test]
 fn each_request_needs_its_own_token_and_the_rule_on_its_name() {
     let config = config()
         .filter_before(&jwt_authn())

@@ -51,10 +51,6 @@ fn count_ask_and_listen(client: &mut Client) {
     client.wait_for_notification("notifications/resources/updated");
     client.request("unlisten", json!({}));
 
-    // An HTTP+SSE server's route must have let a tool through before its progress is live.
-    client.call_tool("wait_status", json!({"key": "none"}));
-    let progress = client.start_tool_with_progress("progress", json!({}));
-    client.finish(progress).unwrap();
     let progress = client.start_tool_with_progress("progress", json!({}));
     client.wait_for_progress(progress);
     client.finish(progress).unwrap();

@@ -10,6 +10,7 @@ use support::{Envoy, EnvoyConfig, Mode, free_port, repository_root, wait_until};
 
 use crate::work::Work;
 
+const FILE_LOG: &str = "type.googleapis.com/envoy.extensions.access_loggers.file.v3.FileAccessLog";
 const NATIVE_MCP: &str = "{name: mcp, typed_config: {'@type': type.googleapis.com/envoy.extensions.filters.http.mcp.v3.Mcp}}";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +24,9 @@ pub enum Proxy {
     WithLua,
     Paired,
     PairedWithLua,
+    PlainWithLog,
+    SingleWithLog,
+    PairedWithLog,
     FastMcp,
 }
 
@@ -56,16 +60,23 @@ impl Proxy {
             Self::WithLua => "shipped single chain",
             Self::Paired => "bridge alone, paired",
             Self::PairedWithLua => "shipped paired chain",
+            Self::PlainWithLog => "plain Envoy, access log",
+            Self::SingleWithLog => "shipped single chain, access log",
+            Self::PairedWithLog => "shipped paired chain, access log",
             Self::FastMcp => "FastMCP's proxy",
         }
     }
 
     pub fn is_bridge(self) -> bool {
-        matches!(self, Self::Single | Self::WithoutFilterState | Self::WithLua) || self.is_paired()
+        matches!(self, Self::Single | Self::WithoutFilterState | Self::WithLua | Self::SingleWithLog) || self.is_paired()
     }
 
     fn is_paired(self) -> bool {
-        matches!(self, Self::Paired | Self::PairedWithLua)
+        matches!(self, Self::Paired | Self::PairedWithLua | Self::PairedWithLog)
+    }
+
+    fn has_access_log(self) -> bool {
+        matches!(self, Self::PlainWithLog | Self::SingleWithLog | Self::PairedWithLog)
     }
 
     pub fn start(self, module: Module, workers: usize, upstream: u16) -> Running {
@@ -78,7 +89,7 @@ impl Proxy {
         }
     }
 
-    /// The reference configuration, with no access log and no filter but those under test.
+    /// The reference configuration, with no filter but those under test.
     fn config(self, module: Module) -> EnvoyConfig {
         let mode = if self.is_paired() { Mode::Paired } else { Mode::Single };
         let wasm = match self {
@@ -87,13 +98,21 @@ impl Proxy {
             _ => module.path(),
         };
         let config = EnvoyConfig::in_mode(mode)
-            .edit_manager(|manager| manager["access_log"] = json!([]))
+            .edit_manager(|manager| {
+                if self.has_access_log() {
+                    let log = &mut manager["access_log"][0]["typed_config"];
+                    log["@type"] = json!(FILE_LOG);
+                    log["path"] = json!("/dev/null");
+                } else {
+                    manager["access_log"] = json!([]);
+                }
+            })
             .edit_plugins(|plugin| plugin["vm_config"]["code"]["local"]["filename"] = json!(wasm));
         let router_only = |filters: &mut Vec<_>| drop(filters.drain(..filters.len() - 1));
         match self {
-            Self::Plain => config.edit_filters(router_only),
+            Self::Plain | Self::PlainWithLog => config.edit_filters(router_only),
             Self::NativeMcp => config.edit_filters(router_only).filter_before(NATIVE_MCP),
-            Self::WithLua | Self::PairedWithLua => config.with_second_hop(),
+            Self::WithLua | Self::PairedWithLua | Self::SingleWithLog | Self::PairedWithLog => config.with_second_hop(),
             Self::WithoutFilterState => config.without_lua().bridge(json!({"filter_state": false})),
             _ => config.without_lua(),
         }

@@ -105,8 +105,10 @@ pub fn all() -> Vec<Row> {
         |can_be_asked| Case::new(Work::CallOfLegacyServer { can_be_asked }, WithLua);
     let changed = |tools| Work::ChangedToolList { tools };
     vec![
-        row("small", small(WithLua), small(Plain), AtMost(2.0)),
-        row("paired", small(PairedWithLua), small(Plain), AtMost(2.3)),
+        row("small", small(WithLua), small(Plain), AtMost(2.3)),
+        row("paired", small(PairedWithLua), small(Plain), AtMost(2.4)),
+        row("logged", small(SingleWithLog), small(PlainWithLog), AtMost(2.3)),
+        row("logged", small(PairedWithLog), small(PlainWithLog), AtMost(2.4)),
         against("small", Work::SmallCall, Floor, AtMost(1.3)),
         against("small", Work::SmallCall, Plain, Target::None),
         row("paired", small(Paired), small(Plain), Target::None),

@@ -67,7 +67,7 @@ pub fn principal(server: &Server, headers: &Headers, platform: &dyn Platform) ->
 /// The issuer and the subject of each JWT that an earlier filter has verified.
 pub fn verified_subjects(platform: &dyn Platform) -> Option<Key> {
     let mut payloads = platform.jwt_payloads();
-    payloads.sort();
+    payloads.sort_unstable();
     let mut claims = Vec::new();
     for payload in &payloads {
         if let Some(subject) = platform.jwt_claim(payload, "sub").filter(|sub| !sub.is_empty()) {
@@ -80,18 +80,23 @@ pub fn verified_subjects(platform: &dyn Platform) -> Option<Key> {
 /// The names and values of the credentials and of the user headers, less what differs between two
 /// requests of one caller.
 pub fn parts<'a>(server: &'a Server, headers: &'a Headers) -> Vec<(&'a str, Cow<'a, [u8]>)> {
+    let credentials = server.credential_headers.iter().map(String::as_str);
+    let known = || credentials.clone().chain(USER_HEADERS);
     let mut parts = Vec::new();
-    for name in server.credential_headers.iter().map(String::as_str).chain(USER_HEADERS) {
-        for value in headers.all(name) {
-            let lasting = match (name, str::from_utf8(value)) {
-                (COOKIE, Ok(text)) => without_balancers(text).into_bytes().into(),
-                (CLIENT_CERT, Ok(text)) => certificate_identities(text).into_bytes().into(),
-                _ => Cow::Borrowed(value),
-            };
-            parts.extend((!lasting.is_empty()).then_some((name, lasting)));
+    for (name, value) in headers.iter() {
+        let Some(rank) = known().position(|own| own == name) else { continue };
+        let lasting = match (name, str::from_utf8(value)) {
+            (COOKIE, Ok(text)) => without_balancers(text).into_bytes().into(),
+            (CLIENT_CERT, Ok(text)) => certificate_identities(text).into_bytes().into(),
+            _ => Cow::Borrowed(value),
+        };
+        // The order in which a client sends its headers must not matter.
+        let place = parts.partition_point(|&(earlier, _)| earlier <= rank);
+        if !lasting.is_empty() {
+            parts.insert(place, (rank, (name, lasting)));
         }
     }
-    parts
+    parts.into_iter().map(|(_, part)| part).collect()
 }
 
 /// A query does not count: it is as likely to be a setting that many callers share.

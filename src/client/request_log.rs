@@ -141,8 +141,12 @@ pub fn outcome_field(outcome: Outcome) -> LogField {
     ("mcp_bridge.outcome", Some(outcome.as_str().into()))
 }
 
+pub fn revision_field(request: &ClientRequest, known: Option<Revision>) -> LogField {
+    ("mcp_bridge.revision", revision_text(request, known))
+}
+
 /// What can be logged of a request without its body. `method` is its label in the stats.
-pub fn fields_of_head(
+fn fields_of_head(
     request: &ClientRequest,
     revision: Option<Revision>,
     method: &'static str,
@@ -150,7 +154,7 @@ pub fn fields_of_head(
     let name = request.headers.get(mirror::NAME).filter(|_| method == Method::CallTool.as_str());
     let tool = name.and_then(|name| mirror::value_of(mirror::NAME, name));
     [
-        ("mcp_bridge.revision", revision_text(request, revision)),
+        revision_field(request, revision),
         ("mcp_bridge.method", (method != UNKNOWN_METHOD).then_some(method.into())),
         ("mcp_bridge.tool", tool.map(|tool| for_log(&tool))),
     ]

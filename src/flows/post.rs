@@ -203,17 +203,20 @@ fn modern_kind(exchange: &Exchange, message: &Request<'_>) -> RequestKind {
     }
 }
 
-/// Whether any server could read the body as a call. A malformed body counts too: a lenient server
+/// Whether any server could read the body as a message. A malformed body counts too: a lenient server
 /// may run it, and which policy applies to it depends on the era.
 fn may_be_mcp(headers: &Headers, body: &Body, parsed: &Parsed<'_>) -> bool {
     if !headers.is_plain_utf8() {
         return true;
     }
-    let has_method = |value: Json<'_>| {
-        value.members().any(|member| member.key.to_cow().eq_ignore_ascii_case("method"))
+    let is_message = |value: Json<'_>| {
+        value.members().any(|member| {
+            let key = member.key.to_cow();
+            key.eq_ignore_ascii_case("method") || key == "jsonrpc"
+        })
     };
     match parsed.root() {
-        Ok(root) => has_method(root) || root.items().any(has_method),
+        Ok(root) => is_message(root) || root.items().any(is_message),
         // The last four begin a byte order mark, UTF-16 or UTF-32.
         Err(_) => matches!(
             body.bytes.trim_ascii_start().first(),

@@ -68,10 +68,12 @@ impl UnreadCall {
         status.is_some_and(|status| classify::needs_message(Sent::Modern, status))
     }
 
-    pub fn log_fields(&self) -> impl Iterator<Item = LogField> {
-        let head =
-            request_log::fields_of_head(&self.request, self.request.revision, self.method.as_str());
-        head.into_iter().chain([request_log::outcome_field(Outcome::Passed)])
+    /// Each field costs such a call about 2%, and a log can take the others from its headers.
+    pub fn log_fields(&self) -> [LogField; 2] {
+        [
+            request_log::revision_field(&self.request, self.request.revision),
+            request_log::outcome_field(Outcome::Passed),
+        ]
     }
 
     pub fn count_as_passed(self, runtime: &Runtime) {

@@ -29,7 +29,7 @@ pub fn updated(cookies: &str, response: &Headers, paths: &[&str], now: i64) -> S
             (Some(age), _) => !age.is_positive(),
             (None, expiry) => expiry.is_some_and(|expiry| expiry.unix_timestamp() <= now),
         };
-        let pair = cookie.stripped().to_string();
+        let pair = [cookie.name(), cookie.value()].join("=");
         updated = if has_expired { without(&updated, &pair) } else { merged(&updated, &pair) };
     }
     if updated.len() <= MAX_BYTES { updated } else { cookies.to_owned() }

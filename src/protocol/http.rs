@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use http::header::{Entry, HeaderMap, HeaderName};
 use mediatype::{MediaType, MediaTypeList, Name, Value, names};
 
 pub const METHOD: &str = ":method";
@@ -27,13 +26,10 @@ pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
 pub const JSON_OR_EVENT_STREAM: &str = "application/json, text/event-stream";
 
-/// Names are in lower case. Values are any bytes, because Envoy may pass on what `http` refuses.
+/// Names are in lower case, and values are any bytes. This is the list that Envoy gives: copying it
+/// into the `http` crate's map costs more than that map's lookups save.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Headers {
-    map: HeaderMap<Vec<u8>>,
-    /// What the map does not take: pseudo-headers, names that are no tokens, and any past its size.
-    others: Vec<(String, Vec<u8>)>,
-}
+pub struct Headers(Vec<(String, Vec<u8>)>);
 
 /// Sets a header or, with no value, removes it.
 pub type HeaderEdit = (Cow<'static, str>, Option<Cow<'static, str>>);
@@ -46,15 +42,9 @@ pub fn unset(name: impl Into<Cow<'static, str>>) -> HeaderEdit {
     (name.into(), None)
 }
 
-impl<N: AsRef<str>, V: Into<Vec<u8>>> FromIterator<(N, V)> for Headers {
+impl<N: Into<String>, V: Into<Vec<u8>>> FromIterator<(N, V)> for Headers {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
-        let pairs = pairs.into_iter();
-        let map = HeaderMap::try_with_capacity(pairs.size_hint().0).unwrap_or_default();
-        let mut headers = Self { map, others: Vec::new() };
-        for (name, value) in pairs {
-            headers.append(name.as_ref(), value.into());
-        }
-        headers
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
     }
 }
 
@@ -64,10 +54,8 @@ impl Headers {
         self.iter().map(|(name, value)| name.len() + value.len()).sum()
     }
 
-    /// The values of one name keep their order, and different names need not.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        let mapped = self.map.iter().map(|(name, value)| (name.as_str(), value.as_slice()));
-        mapped.chain(self.others.iter().map(|(name, value)| (name.as_str(), value.as_slice())))
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_slice()))
     }
 
     pub fn names_starting_with(&self, prefix: &str) -> impl Iterator<Item = &str> {
@@ -75,13 +63,11 @@ impl Headers {
     }
 
     pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        let others = self.others.iter().filter(move |(own, _)| own == name).map(|(_, value)| value);
-        self.map.get_all(name).into_iter().chain(others).map(Vec::as_slice)
+        self.iter().filter(move |(own, _)| *own == name).map(|(_, value)| value)
     }
 
     pub fn get(&self, name: &str) -> Option<&[u8]> {
-        let other = || self.others.iter().find(|(own, _)| own == name).map(|(_, value)| value);
-        self.map.get(name).or_else(other).map(Vec::as_slice)
+        self.all(name).next()
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -94,16 +80,7 @@ impl Headers {
     }
 
     pub fn add(&mut self, name: &str, value: impl AsRef<[u8]>) {
-        self.append(name, value.as_ref().to_vec());
-    }
-
-    fn append(&mut self, name: &str, value: Vec<u8>) {
-        let entry = HeaderName::from_bytes(name.as_bytes()).map(|name| self.map.try_entry(name));
-        match entry {
-            Ok(Ok(Entry::Vacant(entry))) => _ = entry.try_insert(value),
-            Ok(Ok(Entry::Occupied(mut entry))) => entry.append(value),
-            _ => self.others.push((name.to_owned(), value)),
-        }
+        self.0.push((name.to_owned(), value.as_ref().to_vec()));
     }
 
     pub fn with(self, name: &str, value: impl AsRef<[u8]>) -> Self {
@@ -113,8 +90,7 @@ impl Headers {
     }
 
     fn without(mut self, name: &str) -> Self {
-        self.map.remove(name);
-        self.others.retain(|(own, _)| own != name);
+        self.0.retain(|(own, _)| own != name);
         self
     }
 

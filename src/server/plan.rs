@@ -18,7 +18,7 @@ pub enum RequestKind {
     InServerSession,
     /// A legacy message in no session.
     Sessionless,
-    /// A body that no server would read as a call.
+    /// A body that no server would read as a message.
     NotMcp,
     /// A client's `server/discover`. One that can fall back should get a legacy server's refusal,
     /// if that server keeps sessions: it then speaks the server's own revision, and loses nothing.

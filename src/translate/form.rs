@@ -24,7 +24,7 @@ pub fn simplify<'a>(splice: &mut Splice<'a>, schema: Json<'a>) -> Result<(), Str
         },
         "",
     );
-    left_out.sort();
+    left_out.sort_unstable();
     let mut required = required.into_iter().flat_map(Json::items).filter_map(Json::as_str);
     match required.find(|name| left_out.binary_search(name).is_ok()) {
         Some(name) => Err(format!(

@@ -31,19 +31,6 @@ fn any_name_and_any_value_survive() {
     }
 }
 
-/// The `http` crate's map holds 24,576 names.
-#[test]
-fn any_number_of_headers_survive() {
-    let mut all: Headers = (0..40_000).map(|number| (format!("h{number}"), "first")).collect();
-    for name in ["h0", "h39999"] {
-        all.add(name, "second");
-        assert_eq!(all.all(name).collect::<Vec<_>>(), [&b"first"[..], b"second"]);
-        all = all.with(name, "only");
-        assert_eq!(all.all(name).collect::<Vec<_>>(), [b"only"]);
-    }
-    assert_eq!(all.iter().count(), 40_000);
-}
-
 #[test]
 fn an_edit_differs_unless_it_leaves_the_same_values() {
     let all = headers(&[("once", "1"), ("twice", "1"), ("twice", "1")]);

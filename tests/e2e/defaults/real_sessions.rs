@@ -16,6 +16,16 @@ fn count(client: &mut sdk::Client) -> String {
 }
 
 #[test]
+fn legacy_clients_keep_the_session_of_a_dual_era_server_and_answer_its_questions() {
+    let server = Server::start(ServerKind::DualEraPy);
+    let envoy = Envoy::start(EnvoyConfig::new().with_second_hop().upstream(server.port()));
+    let options = ConnectOptions::new(&envoy.url("/mcp")).eliciting(json!({"name": "Ada"}));
+    let mut client = sdk::Client::connect(Release::Ts("1.32.3"), &options);
+    assert_eq!([count(&mut client), count(&mut client)], ["1", "2"]);
+    assert_eq!(text_of(&client.call_tool("try_elicitation", json!({}))), "Ada");
+}
+
+#[test]
 fn four_python_clients_each_have_a_session_of_their_own() {
     let server = Server::start(KIND);
     let balanced = "{match: {prefix: /balanced/}, route: {cluster: mcp_server, timeout: 0s},

@@ -140,19 +140,19 @@ fn a_passed_modern_request_is_logged_with_what_is_known_of_it() {
         let discovery = json!(["raw-client", "1.0.0", "2026-07-28", null]);
         assert_eq!(logged(&gateway, "server/discover"), discovery);
         assert_eq!(log_entry(&gateway, "method", "server/discover")["outcome"], "passed");
-        assert_eq!(logged(&gateway, "tools/call"), json!([null, null, "2026-07-28", "echo"]));
-        let call = log_entry(&gateway, "method", "tools/call");
-        assert_eq!(json!([call["outcome"], call["user_agent"]]), json!(["passed", "sdk/2"]));
+        let call = log_entry(&gateway, "user_agent", "sdk/2");
+        assert_eq!(json!([call["outcome"], call["revision"]]), json!(["passed", "2026-07-28"]));
     }
 }
 
 #[test]
-fn the_headers_of_a_passed_request_stay_text() {
+fn the_headers_of_a_request_that_is_not_read_stay_text() {
     let gateway = named("stated-modern", |call| call.reply(200, ""));
     // The log cuts this in the middle of a character.
     let agent = format!("\"{}", "\u{e9}".repeat(100));
     let call = gateway.post_modern(echo_call()).header("user-agent", agent);
-    call.header("mcp-name", "=?base64?YQoiYg==?=").send();
+    // The bridge takes its own cookie out, so this call has an exchange, which logs the tool.
+    call.header("cookie", "mcpb1-old=unused").header("mcp-name", "=?base64?YQoiYg==?=").send();
     assert_eq!(logged(&gateway, "tools/call")[3], "a__b");
 }
 

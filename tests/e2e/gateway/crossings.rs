@@ -85,7 +85,7 @@ fn a_legacy_clients_small_call_makes_few_crossings() {
 fn a_modern_call_to_a_modern_server_makes_few_crossings() {
     let gateway = gateway();
     let crossings = crossings(&gateway, || gateway.post_modern(echo_call()));
-    assert_at_most(&crossings, 22, 38);
+    assert_at_most(&crossings, 20, 36);
     let header_maps = crossings.iter().filter(|name| *name == "proxy_get_header_map_pairs");
     assert_eq!(header_maps.count(), 1, "only the request's headers are read whole");
 }

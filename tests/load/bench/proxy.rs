@@ -68,7 +68,10 @@ impl Proxy {
     }
 
     pub fn is_bridge(self) -> bool {
-        matches!(self, Self::Single | Self::WithoutFilterState | Self::WithLua | Self::SingleWithLog) || self.is_paired()
+        matches!(
+            self,
+            Self::Single | Self::WithoutFilterState | Self::WithLua | Self::SingleWithLog
+        ) || self.is_paired()
     }
 
     fn is_paired(self) -> bool {
@@ -112,7 +115,9 @@ impl Proxy {
         match self {
             Self::Plain | Self::PlainWithLog => config.edit_filters(router_only),
             Self::NativeMcp => config.edit_filters(router_only).filter_before(NATIVE_MCP),
-            Self::WithLua | Self::PairedWithLua | Self::SingleWithLog | Self::PairedWithLog => config.with_second_hop(),
+            Self::WithLua | Self::PairedWithLua | Self::SingleWithLog | Self::PairedWithLog => {
+                config.with_second_hop()
+            }
             Self::WithoutFilterState => config.without_lua().bridge(json!({"filter_state": false})),
             _ => config.without_lua(),
         }

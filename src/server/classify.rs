@@ -34,8 +34,8 @@ pub enum Meaning {
     Outcome,
     /// The server speaks only the other era, and has not run the request.
     RefusesEra,
-    /// The server wants a session, or another one, and has not run the request.
-    RefusesSession,
+    /// The server wants a session, and has not run the request.
+    DemandsSession,
     /// It says that it does not know the session, in a form that a tool's failure can have too.
     NamesSession,
     /// A refusal, if a request that runs nothing is answered in the same way.
@@ -168,8 +168,13 @@ const DEMAND_WORDS: &[&str] = &[
     "bad request: missing session id",
     "mcp-session-id",
 ];
-const UNKNOWN_SESSION_TEXTS: &[&str] =
-    &["session not found", "not found: session not found", "invalid session id"];
+const UNKNOWN_SESSION_TEXTS: &[&str] = &[
+    "session not found",
+    "invalid session id",
+    "not found: session not found",
+    "not found: session has been terminated",
+    "not found: invalid or expired session id",
+];
 const GO_SDK_WORDS: &[&str] = &["is invalid during session initialization"];
 const RUST_SDK_WORDS: &[&str] = &["unexpected message, expect initialize request"];
 
@@ -202,12 +207,12 @@ const TABLE: [Row; 25] = {
         // npm `mcp-proxy` with authentication answers so to a request with no session.
         Row(IN_DOUBT, 401..=401, Code(TRANSPORT_CODES), ANY_WORDS, MayBeRefusal),
         // Refusals of a request that has no session.
-        Row(SESSIONLESS, 400..=400, NotFromHandler, DEMAND_WORDS, RefusesSession),
-        Row(FIRST, 200..=200, AnyError, GO_SDK_WORDS, RefusesSession),
-        Row(FIRST, 422..=422, NotFromHandler, RUST_SDK_WORDS, RefusesSession),
+        Row(SESSIONLESS, 400..=400, NotFromHandler, DEMAND_WORDS, DemandsSession),
+        Row(FIRST, 200..=200, AnyError, GO_SDK_WORDS, DemandsSession),
+        Row(FIRST, 422..=422, NotFromHandler, RUST_SDK_WORDS, DemandsSession),
         Row(FIRST, 400..=400, MayBeFromTransport, ANY_WORDS, MayBeRefusal),
         // Refusals of a session, with any status.
-        Row(KEPT, 400..=599, Unaddressed, SESSION_WORDS, RefusesSession),
+        Row(KEPT, 400..=599, Unaddressed, SESSION_WORDS, NamesSession),
         Row(KEPT, 400..=499, MayBeFromTransport, SESSION_WORDS, NamesSession),
         Row(KEPT, 500..=599, Code(TRANSPORT_CODES), SESSION_WORDS, NamesSession),
         Row(KEPT, 500..=599, Code(&[-32001]), ANY_WORDS, MayBeRefusal),
@@ -231,14 +236,9 @@ pub fn classify(sent: Sent, reply: &Reply) -> Meaning {
 /// Whether a replica that does not know the session has refused the request. Another request may
 /// meet another replica and so shows nothing, which leaves only the transports' own phrases.
 pub fn is_from_other_replica(reply: &Reply) -> bool {
-    match classify(Sent::InSession, reply) {
-        Meaning::RefusesSession => true,
-        Meaning::NamesSession => {
-            let is_whole_text = UNKNOWN_SESSION_TEXTS.contains(&reply.words.trim());
-            is_whole_text || reply.has_any(DEMAND_WORDS)
-        }
-        _ => false,
-    }
+    let is_whole_text = UNKNOWN_SESSION_TEXTS.contains(&reply.words.trim());
+    classify(Sent::InSession, reply) == Meaning::NamesSession
+        && (is_whole_text || reply.has_any(DEMAND_WORDS))
 }
 
 /// Whether an answer to `server/discover` that names no modern revision shows that the server does

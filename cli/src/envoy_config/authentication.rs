@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Form, data_source, extension, routes, set_header};
+use super::paths::{OTHER_PATH, direct_response, other_path_text, paths};
+use super::{Form, data_source, extension, set_header};
 use crate::entry::Entry;
 use crate::gateway::{Gateway, Snapshot};
 use crate::issuer::{Issuer, Keys};
@@ -40,14 +41,14 @@ pub fn filter(gateway: &Gateway, snapshot: &Snapshot, form: Form) -> Option<Valu
 
     let mut requirements = Map::new();
     for (index, entry) in snapshot.entries.iter().enumerate() {
-        let paths = routes::paths(snapshot, index, entry).into_iter();
+        let paths = paths(snapshot, index, entry).into_iter();
         let mut audiences: Vec<_> = paths.map(|path| gateway.public_url.clone() + &path).collect();
         audiences.extend(gateway.options.jwt.jwt_audience.clone());
         let requirement = json!({"provider_name": PROVIDER, "audiences": audiences});
         requirements.insert(entry.label.clone(), json!({"provider_and_audiences": requirement}));
     }
-    let for_nobody = json!({"provider_name": PROVIDER, "audiences": [routes::OTHER_PATH]});
-    requirements.insert(routes::OTHER_PATH.into(), json!({"provider_and_audiences": for_nobody}));
+    let for_nobody = json!({"provider_name": PROVIDER, "audiences": [OTHER_PATH]});
+    requirements.insert(OTHER_PATH.into(), json!({"provider_and_audiences": for_nobody}));
     let config = json!({
         "@type": extension("filters.http.jwt_authn.v3.JwtAuthentication"),
         "providers": {PROVIDER: provider},
@@ -66,7 +67,7 @@ pub fn protect(route: &mut Value, gateway: &Gateway, entry: &Entry, path: &str) 
 /// Stops a route's requests ahead of the bridge. That knows more spellings of a server's path than
 /// the routes do, and may move a request to the server's own route, which is past authentication.
 pub fn close(route: &mut Value) {
-    require(route, routes::OTHER_PATH);
+    require(route, OTHER_PATH);
 }
 
 fn require(route: &mut Value, requirement: &str) {
@@ -97,9 +98,9 @@ pub fn challenges(gateway: &Gateway) -> Value {
         json!({"filter": refusal_if(condition), "status_code": 401, "headers_to_add": headers})
     };
     let not_found = json!({
-        "filter": refusal_if(&format!("xds.route_name == '{}'", routes::OTHER_PATH)),
+        "filter": refusal_if(&format!("xds.route_name == '{}'", OTHER_PATH)),
         "status_code": 404,
-        "body": {"inline_string": routes::other_path_text(gateway)},
+        "body": {"inline_string": other_path_text(gateway)},
     });
     json!({"mappers": [
         not_found,
@@ -117,8 +118,7 @@ pub fn metadata_route(gateway: &Gateway, issuer: &Issuer, path: &str) -> Value {
         "bearer_methods_supported": ["header"],
     });
     let matcher = json!({"path": format!("{METADATA_PREFIX}{path}")});
-    let mut route =
-        routes::direct_response("resource_metadata", matcher, 200, &document.to_string());
+    let mut route = direct_response("resource_metadata", matcher, 200, &document.to_string());
     route["response_headers_to_add"] = json!([
         set_header("content-type", "application/json"),
         set_header("access-control-allow-origin", "*"),

@@ -4,6 +4,7 @@ mod authentication;
 mod cluster;
 mod filters;
 mod lua;
+mod paths;
 mod routes;
 mod tls;
 

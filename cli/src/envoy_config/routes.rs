@@ -4,13 +4,12 @@ use mcp_bridge::protocol::method::Method;
 use mcp_bridge::protocol::mirror;
 use serde_json::{Map, Value, json};
 
+use super::paths::{OTHER_PATH, direct_response, other_path_text, paths};
 use super::{authentication, cluster, extension, filters, lua};
 use crate::entry::Entry;
 use crate::gateway::{Gateway, Snapshot};
 
 pub const NAME: &str = "mcp";
-/// No server's label has a space.
-pub const OTHER_PATH: &str = "other path";
 
 /// What is taken from the shipped config.
 pub struct Shipped {
@@ -63,20 +62,6 @@ pub fn configuration(gateway: &Gateway, snapshot: &Snapshot, shipped: &Shipped) 
         });
     }
     json!({"name": NAME, "virtual_hosts": [host]})
-}
-
-pub fn other_path_text(gateway: &Gateway) -> String {
-    let endpoint = if gateway.has_servers_file() { "/<name>/mcp" } else { "/mcp" };
-    format!("The MCP endpoint is {endpoint}.\n")
-}
-
-/// An entry's endpoint at the gateway, and then its HTTP+SSE stream if it has one.
-pub fn paths(snapshot: &Snapshot, index: usize, entry: &Entry) -> Vec<String> {
-    let stream = match snapshot.setting(index, "sse_path").as_str() {
-        Some(path) => Some(path.to_owned()),
-        None => entry.is_http_sse().then(|| format!("{}/sse", entry.prefix)),
-    };
-    [entry.path()].into_iter().chain(stream).collect()
 }
 
 fn of_entry(gateway: &Gateway, snapshot: &Snapshot, index: usize, shipped: &Shipped) -> Vec<Value> {
@@ -133,11 +118,6 @@ fn of_entry(gateway: &Gateway, snapshot: &Snapshot, index: usize, shipped: &Ship
         }
     }
     routes
-}
-
-pub fn direct_response(name: &str, matcher: Value, status: u16, text: &str) -> Value {
-    let response = json!({"status": status, "body": {"inline_string": text}});
-    json!({"name": name, "match": matcher, "direct_response": response})
 }
 
 fn route_list(routes: Vec<Value>) -> Value {

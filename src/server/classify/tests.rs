@@ -34,11 +34,11 @@ fn cases() -> Vec<(Sent, u16, String, Meaning)> {
         (ModernInDoubt, 400, text("Bad Request"), MayBeRefusal),
         (ModernInDoubt, 422, text(rust_sdk), RefusesEra),
         (ModernInDoubt, 401, error("null", -32000, "Unauthorized"), MayBeRefusal),
-        (Legacy, 400, text("Bad Request: No valid session ID provided"), RefusesSession),
-        (BeforeHandshake, 200, error("1", 0, go_sdk), RefusesSession),
-        (BeforeHandshake, 422, text(rust_sdk), RefusesSession),
+        (Legacy, 400, text("Bad Request: No valid session ID provided"), DemandsSession),
+        (BeforeHandshake, 200, error("1", 0, go_sdk), DemandsSession),
+        (BeforeHandshake, 422, text(rust_sdk), DemandsSession),
         (BeforeHandshake, 400, error("1", -32000, "Declined"), MayBeRefusal),
-        (InSession, 404, error(r#""server-error""#, -32600, "Session not found"), RefusesSession),
+        (InSession, 404, error(r#""server-error""#, -32600, "Session not found"), NamesSession),
         (InSession, 404, text(r#"{"detail":"No such checkout session"}"#), NamesSession),
         (InSession, 503, error("1", -32001, "Session expired"), NamesSession),
         (InSession, 503, error("1", -32001, "Try again"), MayBeRefusal),
@@ -84,7 +84,7 @@ fn no_status_alone_shows_that_a_request_has_not_run() {
         {
             let reply = reply(status, body);
             let meaning = classify(sent, &reply);
-            assert!(!matches!(meaning, RefusesEra | RefusesSession), "{sent:?} {status} {body}");
+            assert!(!matches!(meaning, RefusesEra | DemandsSession), "{sent:?} {status} {body}");
             assert!(!is_from_other_replica(&reply), "{status} {body}");
         }
     }

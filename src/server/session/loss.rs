@@ -122,7 +122,10 @@ impl UpstreamSession<'_> {
             self.update(|record| record.location.is_replicated = true);
         }
         let is_replicated = self.record.location.is_replicated;
-        let is_certain = meaning == Meaning::RefusesSession
+        // A server that has given no session has no reason to demand one.
+        let gave_session = profile::server(self.owner.exchange).gave_session;
+        let is_certain = (meaning == Meaning::DemandsSession
+            && gave_session.is_none_or(|own| own.value))
             || (is_replicated && classify::is_from_other_replica(reply));
         if is_certain {
             let is_elsewhere = was_balanced
@@ -146,7 +149,7 @@ impl UpstreamSession<'_> {
         let sent = if self.record.id.is_some() { Sent::InSession } else { Sent::BeforeHandshake };
         match classify::classify(sent, &refusal) {
             Meaning::Outcome | Meaning::RefusesEra => return Ok(None),
-            Meaning::RefusesSession | Meaning::NamesSession if !refusal.is_challenge() => {
+            Meaning::DemandsSession | Meaning::NamesSession if !refusal.is_challenge() => {
                 return self.renew().await.map(|()| fingerprint);
             }
             _ => {}

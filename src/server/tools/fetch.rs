@@ -162,7 +162,7 @@ async fn fetch_page(
         return Ok(Err(match classify::classify(sent, &reply) {
             Meaning::RefusesEra if profile::server(exchange).disputed_at.is_some() => continue,
             _ if response.is_challenge() => Failure::Challenged,
-            Meaning::RefusesSession | Meaning::NamesSession => Failure::NoSession,
+            Meaning::DemandsSession | Meaning::NamesSession => Failure::NoSession,
             // With no words for it, the callout may as well have missed the server.
             Meaning::MayBeRefusal
                 if gives_sessions() && profile::do_callouts_reach_server(exchange) =>

@@ -23,9 +23,19 @@ fn a_python_tool_that_charges_and_then_lacks_a_method_charges_once() {
     }
 }
 
+/// As a web framework's handler of all exceptions does.
+fn fail_with_no_id(call: Call, status: u16, message: &str) {
+    let error = json!({"code": -32603, "message": message});
+    call.reply_json(status, &json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string());
+}
+
 #[test]
 fn a_legacy_servers_tool_that_runs_and_then_fails_runs_once() {
-    let failures: [(u16, fn(Call)); 8] = [
+    let failures: [(u16, fn(Call)); 12] = [
+        (500, |call| fail_with_no_id(call, 500, "Internal error: database session was closed")),
+        (500, |call| fail_with_no_id(call, 500, "Could not initialize the mailer")),
+        (404, |call| fail_with_no_id(call, 404, "Session not found")),
+        (403, |call| fail_with_no_id(call, 403, "This login session lacks the scope admin")),
         (404, |call| call.reply(404, "")),
         (404, |call| call.reply_json(404, r#"{"detail":"No such order"}"#)),
         (404, |call| call.reply_json(404, r#"{"detail":"No such checkout session"}"#)),

@@ -104,10 +104,11 @@ fn a_redirect_is_no_failure_and_an_anonymous_call_and_a_lost_session_are() {
 fn a_passed_call_that_is_left_or_meets_a_rollback_is_no_failure() {
     let gateway = Gateway::dedicated(EnvoyConfig::new(), interactive_server().handler());
     assert_echoed(&gateway.post_modern(echo_call()).send());
-    let waiting = gateway.post_modern(rpc::tool_call(1, "wait", json!({}))).start();
+    let waiting = gateway.post_modern(rpc::tool_call(1, "wait", json!({})));
+    let waiting = waiting.header("user-agent", "impatient").start();
     let _held = gateway.upstream.next_held();
     drop(waiting);
-    assert_eq!(log_entry(&gateway, "tool", "wait")["outcome"], "passed");
+    assert_eq!(log_entry(&gateway, "user_agent", "impatient")["outcome"], "passed");
     let calls = "mcp_bridge.requests.server.default.revision.2026-07-28.method.tools_call";
     gateway.envoy.wait_for_stat(&format!("{calls}.outcome.passed"), 2);
     assert_eq!(gateway.envoy.stat("mcp_bridge.last_needed_seconds"), 0);

@@ -22,7 +22,8 @@ const REFUSALS: [(u16, Option<i32>, &str); 7] = [
 ];
 
 /// How the tool fails after it has run. Several look like a refusal.
-const FAILURES: [(u16, Option<i32>, &str); 11] = [
+const FAILURES: [(u16, Option<i32>, &str); 12] = [
+    (500, Some(-32603), "The database session was closed"),
     (404, None, r#"{"detail":"No such order"}"#),
     (404, None, r#"{"detail":"Checkout session not found"}"#),
     (404, None, ""),
@@ -50,6 +51,8 @@ pub struct CountingServer {
 
 fn failure((status, code, message): (u16, Option<i32>, &str), id: &Value) -> Response {
     match code {
+        // A handler of all exceptions does not know the request's id.
+        Some(code @ -32603) => Response::error(status, &Value::Null, code, message),
         Some(code) => Response::error(status, id, code, message),
         None => Response::text(status, message),
     }

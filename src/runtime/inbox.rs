@@ -24,6 +24,8 @@ pub struct Inbox {
     ridden_response: ArrivingResponse,
     /// The exchange whose POST carries this one's current trip.
     retry_post: Option<Address>,
+    /// If this callout fails, the ridden response will never come.
+    callout_of_ride: Option<CalloutId>,
     /// Responses to earlier callouts than this are dropped.
     pub(super) latest_callout: CalloutId,
     pub(super) callout: Option<Result<(Headers, Body), CalloutFailure>>,
@@ -138,6 +140,11 @@ impl Inbox {
         self.signals.iter().flatten().any(|(signal, _)| matches!(signal, Signal::Message { .. }))
     }
 
+    /// For a latest callout that nothing waits for, and whose failure must end the wait for the ride.
+    pub fn tie_ride_to_callout(&mut self) {
+        self.callout_of_ride = Some(self.latest_callout);
+    }
+
     pub fn closure(&self) -> Option<Closure> {
         self.closed
     }
@@ -154,6 +161,7 @@ impl Inbox {
             own_response: ArrivingResponse::default(),
             ridden_response: ArrivingResponse::default(),
             retry_post: None,
+            callout_of_ride: None,
             latest_callout: CalloutId::default(),
             callout: None,
             signals: None,
@@ -166,7 +174,7 @@ impl Inbox {
     }
 
     pub(super) fn expect_ride(&mut self, retry_post: Address) {
-        self.retry_post = Some(retry_post);
+        (self.retry_post, self.callout_of_ride) = (Some(retry_post), None);
         self.ridden_response = ArrivingResponse::default();
     }
 
@@ -207,6 +215,13 @@ impl Inbox {
                 self.own_response = ArrivingResponse::begin(&self.account, headers, end)
             }
             Event::ResponseBody { chunk, end } => self.own_response.push(chunk, end)?,
+            Event::CalloutResponse { id, response } if self.callout_of_ride == Some(id) => {
+                let status = response.map_or(502, |(head, _)| head.status());
+                if status >= 300 && self.ridden_response.is_awaited() {
+                    let why = format!("The request has failed with HTTP status {status}");
+                    return Err(Stop::failed(why).because(Cause::of_status(status)));
+                }
+            }
             Event::CalloutResponse { id, .. } if id != self.latest_callout => {}
             Event::CalloutResponse { response, .. } => {
                 // It stands if the body cannot be held, so that an uninterrupted wait ends too.

@@ -15,9 +15,10 @@ use crate::policy::Approved;
 use crate::protocol::http;
 use crate::runtime::event::{Signal, StreamAction};
 use crate::runtime::inbox::{Inbox, Source};
+use crate::runtime::peer::Link;
 use crate::runtime::stats::Outcome;
 use crate::runtime::stop::Stop;
-use crate::state::hop::{CLUSTER, FILTER_STATE, HEADER, Mark};
+use crate::state::hop::{CLUSTER, Cargo, FILTER_STATE, HEADER, Mark};
 use crate::state::{Address, Millis};
 
 const END_WAIT: Millis = 1000;
@@ -49,6 +50,28 @@ impl<'a> FirstHop<'a> {
 
     pub fn can_stream(&self) -> bool {
         self.keeper.get().is_some()
+    }
+
+    /// For a request that nothing else would take through the server's route: a listen, a retry, or a
+    /// call of an HTTP+SSE server. False if policy there has refused `ping`, on the second hop. If the
+    /// server refuses the caller, the client gets that refusal, which ends the exchange.
+    pub async fn passes_route(&self, ping: Approved) -> Result<bool, Stop> {
+        let (exchange, task) = (self.exchange, &self.exchange.task);
+        if !self.can_stream() {
+            return Ok(true);
+        }
+        let carrier = Link::new(task, hop::send(exchange, ping, Cargo::Call).await?);
+        task.expect_ride(carrier.peer.address);
+        let has_head = |inbox: &mut Inbox| inbox.response(Source::Ride).head.as_ref().map(drop);
+        if task.wait(Some(task.now() + task.limits().callout_timeout_ms), has_head).await?.is_none()
+        {
+            return Ok(false);
+        }
+        let response = ServerResponse::of_ride(task).await?;
+        match response.is_from_server(exchange) {
+            true if response.is_blocked() => Err(hop::relay_refusal(exchange, &response.head)),
+            is_from_server => Ok(is_from_server),
+        }
     }
 
     /// For a request that policy has refused on the second hop. The server's route must first

@@ -9,8 +9,10 @@ use crate::policy::{Approved, Checked, Passage};
 use crate::protocol::http::{self, Headers};
 use crate::protocol::jsonrpc;
 use crate::protocol::method::Method;
+use crate::runtime::cause::Cause;
 use crate::runtime::event::{Callout, Interest, Signal};
 use crate::runtime::inbox::Inbox;
+use crate::runtime::stats;
 use crate::runtime::stop::Stop;
 use crate::state::hop::{CAPACITY, CLUSTER, Cargo, HEADER, Mark, Outcome};
 use crate::state::{self, Address, Key, Millis};
@@ -72,6 +74,15 @@ pub fn give_up(exchange: &Exchange, problem: &str) -> Stop {
 pub fn redirect(exchange: &Exchange) -> Stop {
     let why = "The request has not run: follow this redirect, or send the request again";
     exchange.responder.redirect(why, false);
+    Stop::Closed
+}
+
+/// Gives the client the status and the challenge of a response that has come by the hop.
+pub fn relay_refusal(exchange: &Exchange, head: &Headers) -> Stop {
+    let challenge = head.filtered(|name| name == "www-authenticate" || name == "retry-after");
+    exchange.responder.send_local(head.status(), challenge, Vec::new());
+    exchange.responder.log.note_cause(Cause::of_status(head.status()), None);
+    exchange.responder.log.record_outcome(stats::Outcome::Failed);
     Stop::Closed
 }
 

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::callout::{self, CalloutResult};
-use super::classify::Content;
+use super::classify::{Content, Status};
 use super::response::ServerResponse;
 use super::{hop, profile};
 use crate::client::Exchange;
@@ -64,6 +64,11 @@ pub async fn open(exchange: &Exchange) -> Result<Option<String>, Stop> {
         .with([http::unset(http::PROTOCOL_VERSION), http::unset(http::SESSION_ID)]);
     let holder = hop::send(exchange, get, Cargo::HttpSse).await?;
     let joined = hop::join(exchange, holder, Interest::Nothing).await?;
+    // Such a server may guard only its GET, whose challenge the client needs in order to sign in.
+    let is_refusal = |head: &&Headers| Status::of(head.status()) == Status::Challenge;
+    if let Some(head) = joined.as_ref().map(|own| &own.head).filter(is_refusal) {
+        return Err(hop::relay_refusal(exchange, head));
+    }
     let base = callout::target(exchange).path;
     let endpoint = joined.and_then(|own| http::resolve(&base, &own.endpoint?));
     profile::edit_server(exchange, |profile| profile.is_http_sse = endpoint.is_some());
@@ -117,7 +122,11 @@ pub async fn start(exchange: &Exchange, post: Callout) -> Result<CalloutResult, 
             Ok(ServerResponse::of_callout(task, head, body)?)
         }
         Some(Some(Err(failure))) => Err(failure),
-        Some(_) => Ok(stream),
+        Some(Some(_)) => Ok(stream),
+        Some(None) => {
+            task.look(Inbox::tie_ride_to_callout);
+            Ok(stream)
+        }
         None => Err(CalloutFailure::Silent),
     })
 }

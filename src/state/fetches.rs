@@ -30,6 +30,8 @@ pub enum Failure {
     /// 401 or 403.
     Challenged,
     Other,
+    /// A server of the other era has refused it. The route may take the next request elsewhere.
+    OtherEra,
 }
 
 impl Fetches {

@@ -6,7 +6,6 @@ use serde_json::{Map, Value, json};
 
 use super::paths::{OTHER_PATH, direct_response, other_path_text, paths};
 use super::{authentication, cluster, extension, filters, lua};
-use crate::entry::Entry;
 use crate::gateway::{Gateway, Snapshot};
 
 pub const NAME: &str = "mcp";

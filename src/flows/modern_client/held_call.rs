@@ -5,7 +5,7 @@
 use std::cell::{Cell, RefCell};
 use std::pin::pin;
 
-use super::questions::{Questions, Ticket};
+use super::questions::{Question, Questions, Ticket};
 use super::relay::{self, Answer, Relay};
 use super::request::ModernRequest;
 use super::resumption;
@@ -80,6 +80,11 @@ impl<'a> HeldCall<'a> {
         binding: Key,
     ) -> Result<Self, Stop> {
         let first_hop = request.take_first_hop(checked.clone(), session).await?;
+        if session.is_http_sse()
+            && !first_hop.passes_route(request.ping(checked.clone(), session)).await?
+        {
+            return Err(first_hop.after_denial());
+        }
         Ok(Self {
             request,
             checked,
@@ -173,7 +178,7 @@ impl<'a> HeldCall<'a> {
         let status = relay.note_answer(&response, &answer).await;
         let Answer { message, error_code, .. } = answer;
         let _permit = task.account.reserve(message.len())?;
-        self.leave_session(relay.session);
+        self.leave_stream();
         let is_open =
             |_: &mut Inbox| (!matches!(*self.client.borrow(), Client::None { .. })).then_some(());
         self.during(relay.session, task.wait(None, is_open)).await?;
@@ -184,7 +189,11 @@ impl<'a> HeldCall<'a> {
 
     /// An open retry is told why the call has failed.
     pub fn end(self, session: &UpstreamSession<'_>, ending: &Ending) {
-        self.leave_session(session);
+        self.leave_stream();
+        for question in self.questions.borrow_mut().take(|_| true) {
+            let error = RpcError::internal("The client has not answered");
+            session.tell(jsonrpc::error(Some(&question.id), &error));
+        }
         if let (Client::Retry(retry), Err(Stop::Refused(refusal))) =
             (&*self.client.borrow(), ending)
         {
@@ -193,20 +202,17 @@ impl<'a> HeldCall<'a> {
         }
     }
 
-    /// A question from the GET may be another call's, so it must not be left waiting.
-    fn leave_session(&self, session: &UpstreamSession<'_>) {
+    /// A question from the GET may be another call's, so it outlives this one's response. If the
+    /// client has not been asked yet, it goes back to the holder.
+    fn leave_stream(&self) {
         let (holder, from) = (self.holder.take(), self.request.exchange.task.address);
         self.carrier.take();
-        for question in self.questions.borrow_mut().take_all() {
-            match (question.shared_message, &holder) {
-                (Some(text), Some(holder)) if !question.is_asked => {
-                    holder.send(Signal::Returned { from, text });
-                }
-                (Some(_), _) => {
-                    let error = RpcError::internal("The client has not answered");
-                    session.tell(jsonrpc::error(Some(&question.id), &error));
-                }
-                (None, _) => {}
+        let is_over = |question: &Question| {
+            question.shared_message.is_none() || (!question.is_asked && holder.is_some())
+        };
+        for question in self.questions.borrow_mut().take(is_over) {
+            if let Some((text, holder)) = question.shared_message.zip(holder.as_ref()) {
+                holder.send(Signal::Returned { from, text });
             }
         }
     }

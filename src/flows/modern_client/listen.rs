@@ -108,6 +108,10 @@ async fn share_get(
 ) -> Result<Outcome, Declined> {
     let exchange = request.exchange;
     let first_hop = request.take_first_hop(checked.clone(), session).await?;
+    // Without the hop the listen takes the route itself, from the client's own address.
+    if !first_hop.passes_route(request.ping(checked.clone(), session)).await? {
+        return Err(hop::give_up(exchange, "was denied").into());
+    }
     if asked.is_empty() {
         return Ok(end_empty(request, session)?);
     }
@@ -169,11 +173,7 @@ async fn after_refusal(
             .because(Cause::Unavailable)
             .with_status(502));
     };
-    let challenge = head.filtered(|name| name == "www-authenticate" || name == "retry-after");
-    exchange.responder.send_local(head.status(), challenge, Vec::new());
-    exchange.responder.log.note_cause(Cause::of_status(head.status()), None);
-    exchange.responder.log.record_outcome(Outcome::Failed);
-    Ok(Stop::Closed)
+    Ok(hop::relay_refusal(exchange, &head))
 }
 
 /// Returns when the GET has ended, or the client's stream has had all that one may.

@@ -110,8 +110,8 @@ impl Questions {
         responses
     }
 
-    pub fn take_all(&mut self) -> Vec<Question> {
-        std::mem::take(&mut self.0)
+    pub fn take(&mut self, is_wanted: impl Fn(&Question) -> bool) -> Vec<Question> {
+        self.0.extract_if(.., |question| is_wanted(question)).collect()
     }
 }
 

@@ -35,7 +35,10 @@ pub async fn serve(
     let checked = call::check(&mut session, &message).await?.checked;
     let as_checked = request.with_body(checked.clone(), String::new());
     server::spend_on_second_hop(exchange, pending.earlier.take(), &as_checked)?;
-    let first_hop = request.take_first_hop(checked, &session).await?;
+    let first_hop = request.take_first_hop(checked.clone(), &session).await?;
+    if !first_hop.passes_route(request.ping(checked, &session)).await? {
+        return Err(first_hop.after_denial().into());
+    }
 
     exchange.task.accept_signals();
     let call = Link::new(&exchange.task, ticket.call);

@@ -82,7 +82,7 @@ impl<'a> UpstreamSession<'a> {
         }
         if earlier.is_some() {
             profile::note_authorization(exchange, true);
-            return self.open_by_callout().await;
+            return self.open_or_redirect().await;
         }
         if !needs_route && profile::has_passed_authorization(exchange) {
             match self.open_by_callout().await {
@@ -140,6 +140,17 @@ impl<'a> UpstreamSession<'a> {
         profile::note_authorization(exchange, true);
         let description = record.discovered.clone();
         self.adopt(record).map(|()| description)
+    }
+
+    /// For a request that the route has let through, and that has not run. A callout never ends if the
+    /// server leaves its stream open, so the handshake then takes the route with the client's next try.
+    pub(super) async fn open_or_redirect(&mut self) -> Result<(), Declined> {
+        let (exchange, opened) = (self.owner.exchange, self.open_by_callout().await);
+        if !matches!(opened, Err(Declined::Unreached(CalloutFailure::Silent))) {
+            return opened;
+        }
+        profile::edit_server(exchange, |profile| profile.leaves_streams_open = true);
+        Err(send::redirect(exchange, NotRun::new(Reason::Session, None)).into())
     }
 
     /// Only for a caller whom the route has let through. Requests that come together share one handshake.

@@ -132,7 +132,8 @@ impl UpstreamSession<'_> {
                 && self.record.id.is_some()
                 && self.ping().await?.is_some_and(|reply| reply.is_success());
             if !is_elsewhere {
-                self.renew().await?;
+                self.drop_lost();
+                self.open_or_redirect().await?;
             }
             return Ok(true);
         }

@@ -20,7 +20,7 @@ use crate::translate::envelope::Envelope;
 use crate::translate::tools::{self, ToolFacts};
 
 /// How often a page is asked for while pods of the other era refuse.
-const ATTEMPTS_IN_DISPUTE: usize = 6;
+const ATTEMPTS: usize = 8;
 
 /// The form in which the server is asked for its tools.
 pub enum Lister<'a> {
@@ -137,14 +137,14 @@ async fn fetch_page(
         Lister::Modern(_) => (Sent::Modern, false),
         Lister::Legacy { is_replicated, .. } => (Sent::BeforeHandshake, *is_replicated),
     };
-    for _ in 0..ATTEMPTS_IN_DISPUTE {
+    for _ in 0..ATTEMPTS {
         let id = exchange.fresh_id();
         let post =
             callout::own_request(exchange, &lister.headers(), lister.request(&id, params.clone()));
         let post = Callout { timeout: deadline.saturating_sub(exchange.task.now()), ..post };
         let Ok(mut response) = send::call_in_session(exchange, post, is_replicated).await? else {
             callout::warn(exchange, "the tools/list", "got no response");
-            break;
+            return Ok(Err(Failure::Other));
         };
         let status = response.status;
         let read = |answer: &Response<'_>| match answer.outcome {
@@ -160,7 +160,7 @@ async fn fetch_page(
         };
         let gives_sessions = || profile::server(exchange).gave_session.is_some_and(|own| own.value);
         return Ok(Err(match classify::classify(sent, &reply) {
-            Meaning::RefusesEra if profile::server(exchange).disputed_at.is_some() => continue,
+            Meaning::RefusesEra => continue,
             _ if response.is_challenge() => Failure::Challenged,
             Meaning::DemandsSession | Meaning::NamesSession => Failure::NoSession,
             // With no words for it, the callout may as well have missed the server.
@@ -175,5 +175,5 @@ async fn fetch_page(
             }
         }));
     }
-    Ok(Err(Failure::Other))
+    Ok(Err(Failure::OtherEra))
 }

@@ -89,10 +89,12 @@ async fn renew(
         let facts = cached.map(|cached| cached.facts).or_else(|| listed_on_route(exchange, tool));
         let fallback = Found { facts, is_cached: false };
         let has_just_failed = own.failure.is_some() && (waits > 0 || task.now() < own.allowed_at());
-        if is_fresh || has_just_failed || waits == MAX_WAITS {
+        // Weighted clusters give each request a server of its own, so none can fetch for another.
+        let is_alone = fallback.facts.is_none() && own.failure == Some(Failure::OtherEra);
+        if is_fresh || (!is_alone && (has_just_failed || waits == MAX_WAITS)) {
             return Ok(fallback);
         }
-        match claim(exchange, key) {
+        match if is_alone { Claim::Granted } else { claim(exchange, key) } {
             Claim::Granted => {
                 let fetched = task.uninterrupted(fetch::fetch(exchange, tool, lister)).await;
                 release(exchange, key, fetched.as_ref().unwrap_or(&Err(Failure::Other)));
@@ -160,7 +162,7 @@ fn release(exchange: &Exchange, claimed: Key, outcome: &Result<Fetched, Failure>
     let now = exchange.task.now();
     edit(exchange, own_key, |own| {
         own.failure = outcome.as_ref().err().copied();
-        if claimed == own_key || !is_public {
+        if (claimed == own_key || !is_public) && own.failure != Some(Failure::OtherEra) {
             own.count(now);
         }
         if claimed == own_key {

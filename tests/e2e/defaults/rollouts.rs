@@ -4,7 +4,7 @@ use std::thread;
 
 use serde_json::json;
 use support::rollout::{PODS, Rollout, Tally, WEIGHTED};
-use support::{CookieJar, EnvoyConfig, Gateway, ModernServer, rpc};
+use support::{CookieJar, EnvoyConfig, Gateway, LegacyServer, ModernServer, rpc};
 
 use crate::fixtures::*;
 
@@ -34,6 +34,28 @@ fn no_call_fails_or_runs_twice_with_a_canary_with_pods_of_both_eras_or_while_wei
 
     rollout.move_under_sdk_clients(&[0, 30, 70, 100, 50, 0], 20);
     assert_each_call_ran_once(&rollout.tally());
+}
+
+#[test]
+fn a_tool_list_that_the_old_server_has_refused_is_fetched_for_the_next_call_to_the_new_one() {
+    let properties = json!({"region": {"type": "string", "x-mcp-header": "Region"}});
+    let tools =
+        json!([{"name": "echo", "inputSchema": {"type": "object", "properties": properties}}]);
+    let (old, new) = (LegacyServer::new().without_sessions(), ModernServer::new().tools(tools));
+    let gateway = Gateway::new(move |call| match call.header("x-pool") {
+        Some(_) if call.header("mcp-protocol-version") == Some(rpc::MODERN) => {
+            call.error(400, -32000, "Bad Request: Unsupported protocol version")
+        }
+        Some(_) => old.serve(call),
+        None => new.serve(call),
+    });
+    let session = gateway.session(LATEST);
+    let echo = |own: &support::Client| own.post(rpc::tool_call(1, "echo", json!({"region": "eu"})));
+    for _ in 0..5 {
+        session.with_header("x-pool", "old").follow(echo).result();
+    }
+    session.follow(echo).result();
+    assert_eq!(gateway.upstream.last("tools/call").header("mcp-param-region"), Some("eu"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Servers that leave a POST's stream open after its response.
 
 use serde_json::{Value, json};
-use support::{Call, LegacyServer, ModernServer, Request, rpc};
+use support::{Call, EnvoyConfig, Gateway, LegacyServer, ModernServer, Request, rpc};
 
 use crate::fixtures::{LATEST, discover, initialize_result, modern_echo, serving, signed_in};
 
@@ -43,6 +43,16 @@ fn a_legacy_server_serves_a_modern_client() {
         tools()
     );
     assert_eq!(result_of(modern_echo(&client))["content"][0]["text"], "done");
+}
+
+#[test]
+fn a_first_request_that_is_no_discovery_is_redirected_to_open_the_session() {
+    let server =
+        LegacyServer::new().on("initialize", replying_without_end(initialize_result(LATEST)));
+    let config = EnvoyConfig::new().bridge(json!({"limits": {"callout_timeout_ms": 2000}}));
+    let gateway = Gateway::dedicated(config, server.handler());
+    let list = rpc::request(1, "tools/list", json!({}));
+    signed_in(&gateway).follow(|own| own.post_modern(list.clone())).result();
 }
 
 #[test]

@@ -10,7 +10,8 @@ fn allowing(
     headers: &'static str,
     serve: impl Fn(Call) + Send + Sync + 'static,
 ) -> Gateway {
-    Gateway::dedicated(EnvoyConfig::new(), move |call| {
+    let config = EnvoyConfig::new().bridge(json!({"modern_only_clients": ["browser"]}));
+    Gateway::dedicated(config.with_second_hop(), move |call| {
         let origin = call.header("origin").unwrap_or("*").to_owned();
         let call = call.with_header("access-control-allow-origin", origin);
         if call.method != "OPTIONS" {

@@ -1,5 +1,7 @@
 //! Servers, callers and messages that several topics use.
 
+use std::sync::{Arc, Mutex};
+
 use serde_json::{Value, json};
 use support::{
     Call, Client, EnvoyConfig, Gateway, LegacyServer, Received, ReplyStream, Request, Upstream,
@@ -96,5 +98,49 @@ pub fn nth(upstream: &Upstream, kind: &str, position: usize) -> Received {
 pub fn assert_no_marks(upstream: &Upstream) {
     for request in upstream.requests() {
         assert_eq!(request.header(HOP_HEADER), None, "{request:?}");
+    }
+}
+
+/// It has one session, and leaves the POST of each `tools/call` to the test.
+#[derive(Clone, Default)]
+pub struct HttpSseServer(Arc<Mutex<Option<ReplyStream>>>);
+
+impl HttpSseServer {
+    /// The gateway's client is Alice's, whose session is open.
+    pub fn bridged(config: EnvoyConfig) -> (Gateway, Self) {
+        let server = Self::default();
+        let handler = server.clone();
+        let mut gateway = Gateway::shared(config, move |call| handler.serve(call));
+        gateway.client = gateway.with_header("authorization", "Bearer alice");
+        let meta = call_message(1, json!({}))["params"]["_meta"].take();
+        let list = rpc::request(1, "tools/list", json!({"_meta": meta}));
+        gateway.follow(|own| own.post_modern(list.clone())).result();
+        (gateway, server)
+    }
+
+    pub fn send(&self, message: Value) {
+        self.0.lock().unwrap().as_ref().unwrap().event(message);
+    }
+
+    fn serve(&self, call: Call) {
+        let result = match (call.path.as_str(), call.kind()) {
+            (_, "GET") => {
+                let (mut current, stream) = (self.0.lock().unwrap(), call.sse());
+                stream.write("event: endpoint\ndata: /messages\n\n");
+                return *current = Some(stream);
+            }
+            ("/mcp", _) => return call.reply(405, "Method Not Allowed"),
+            (_, "tools/call") => return call.hold(),
+            (_, "initialize") => {
+                let info = json!({"name": "old", "version": "1"});
+                json!({"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": info})
+            }
+            (_, "tools/list") => json!({"tools": [{"name": "echo", "inputSchema": {}}]}),
+            _ => json!({}),
+        };
+        if call.json().get("id").is_some() {
+            self.send(call.result_message(result));
+        }
+        call.reply(202, "");
     }
 }

@@ -3,6 +3,7 @@
 mod bounds;
 mod conformance;
 mod fixtures;
+mod http_sse;
 mod listen;
 mod policy;
 mod questions;

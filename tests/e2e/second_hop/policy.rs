@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use support::filters::{bearer, jwt_authn, rbac_reserving};
 use support::{Connection, Gateway, Request, Response, rpc};
 
-use crate::fixtures::{HOP_HEADER, admit, answers, ask, bridged, call, config, listen, server};
+use crate::fixtures::{
+    HOP_HEADER, HttpSseServer, admit, answers, ask, bridged, call, config, listen, server,
+};
 
 const OTHER_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 const RBAC: &str = "envoy.filters.http.rbac";
@@ -108,6 +110,47 @@ fn a_rule_on_both_the_address_and_the_name_holds_on_the_servers_route() {
     assert_eq!(send_from(OTHER_ADDRESS, &gateway, &forbidden).status, 403);
     let calls = gateway.upstream.received("tools/call");
     assert!(calls.iter().all(|call| call.params()["name"] == "echo"), "{calls:?}");
+}
+
+#[test]
+fn a_rule_on_the_servers_route_holds_for_requests_that_no_hop_carries_there() {
+    let tenant = json!({"header": {"name": "x-tenant", "string_match": {"exact": "42"}}});
+    let config = on_servers_route(rules("DENY", tenant, json!({"any": true})));
+    let assert_denied = |gateway: &Gateway, request: Request| {
+        let response = send_from(Ipv4Addr::LOCALHOST, gateway, &request.header("x-tenant", "42"));
+        assert_eq!(response.status, 403, "{response:?}");
+    };
+
+    let (gateway, _server) = HttpSseServer::bridged(config.clone());
+    assert_denied(&gateway, call(&gateway, 1, json!({})));
+    assert!(gateway.upstream.received("tools/call").is_empty());
+
+    let gateway = bridged(config.clone(), server());
+    let (_tool, asked) = ask(&gateway);
+    assert_denied(&gateway, call(&gateway, 2, answers(&asked)));
+    assert!(gateway.upstream.received("POST").is_empty());
+
+    let gateway = bridged(config, server().on("GET", support::Call::hold));
+    let filter = json!({"toolsListChanged": true});
+    let pending = listen(&gateway, 1, filter.clone()).start();
+    let _get = gateway.upstream.next_held().sse();
+    let _allowed = pending.response();
+    assert_denied(&gateway, listen(&gateway, 2, filter));
+}
+
+#[test]
+fn a_token_that_the_server_has_revoked_cannot_join_the_sessions_open_get() {
+    let gateway = bridged(config(), server().on("GET", support::Call::hold));
+    let filter = json!({"toolsListChanged": true});
+    let pending = listen(&gateway, 1, filter.clone()).start();
+    let _get = gateway.upstream.next_held().sse();
+    let _earlier = pending.response();
+
+    gateway
+        .upstream
+        .set_handler(|call| call.with_header("www-authenticate", "Bearer").reply(401, ""));
+    let response = listen(&gateway, 2, filter).open();
+    assert_eq!((response.status, response.header("www-authenticate")), (401, Some("Bearer")));
 }
 
 #[test]

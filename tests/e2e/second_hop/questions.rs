@@ -68,6 +68,27 @@ fn a_question_on_the_get_reaches_the_call_of_a_server_that_answers_in_json() {
 }
 
 #[test]
+fn a_question_that_has_reached_the_wrong_call_is_answered_after_that_calls_result() {
+    let gateway = bridged(config(), server().on("GET", Call::hold));
+    let asking = call(&gateway, 1, json!({})).start();
+    let get = gateway.upstream.next_held().sse();
+    let asking_tool = gateway.upstream.next_held();
+    let newer = call(&gateway, 2, json!({})).start();
+    let newer_tool = gateway.upstream.next_held().sse();
+    get.event(form(4));
+    let asked = newer.response().finish().result();
+    // The bridge hangs up once it has read the result.
+    newer_tool.event(newer_tool.result_message(rpc::text_result("newer")));
+    newer_tool.wait_for_disconnect();
+
+    let result = call(&gateway, 3, answers(&asked)).send().result();
+    assert_eq!(result["content"][0]["text"], "newer");
+    assert_eq!(nth(&gateway.upstream, "POST", 0).json()["result"]["action"], "accept");
+    asking_tool.result(rpc::text_result("asking"));
+    assert_eq!(asking.response().finish().result()["content"][0]["text"], "asking");
+}
+
+#[test]
 fn what_the_client_has_not_declared_is_refused_at_once() {
     let gateway = bridged(config(), server());
     let pending = call(&gateway, 1, json!({})).start();

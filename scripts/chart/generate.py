@@ -12,13 +12,29 @@ import subprocess
 import sys
 from pathlib import Path
 
-from configs import LOG_FORMAT, LUA_MATCHER, OVERLOAD_MANAGER, VARIANTS, block, part, with_lua_helper
+from configs import (
+    HOP_CLUSTER,
+    HOP_ROUTE,
+    LOG_FORMAT,
+    LUA_MATCHER,
+    OVERLOAD_MANAGER,
+    VARIANTS,
+    block,
+    part,
+    with_lua_helper,
+)
 from manifests import MANIFESTS, Manifest
 from values_schema import values_schema
 
 # Helm reads no file outside the chart.
 COPIED = ["get-body.lua", "monitoring/alerts.yaml", "monitoring/prometheus.yaml"]
-EXCERPTS = {"log-format.yaml": LOG_FORMAT, "lua-matcher.yaml": LUA_MATCHER, "overload-manager.yaml": OVERLOAD_MANAGER}
+EXCERPTS = {
+    "hop-cluster.yaml": HOP_CLUSTER,
+    "hop-route.yaml": HOP_ROUTE,
+    "log-format.yaml": LOG_FORMAT,
+    "lua-matcher.yaml": LUA_MATCHER,
+    "overload-manager.yaml": OVERLOAD_MANAGER,
+}
 IMAGE = {"image": {"repository": "registry.example.com/mcp-bridge"}}
 ORIGIN = "Rendered from envoy/chart by `make chart`.\n"
 

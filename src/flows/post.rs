@@ -28,7 +28,8 @@ pub async fn serve(exchange: &Exchange) -> Ending {
     let mut pending = Pending { body: exchange.read_body().await?, earlier: None };
     // A session of the bridge's shows that the server was modern, so its messages need no plan.
     if is_bridged
-        && let Attempt::Served(outcome) = legacy_client::serve(exchange, &mut pending).await?
+        && let Attempt::Served(outcome) =
+            unless_wrong_era(exchange, legacy_client::serve(exchange, &mut pending).await)?
     {
         return Ok(outcome);
     }
@@ -59,7 +60,8 @@ async fn serve_by_plan(exchange: &Exchange, mut pending: Pending) -> Ending {
             }
         }
         exchange.debug(format_args!("{kind:?} goes {form:?}, since {known:?}"));
-        match attempt(exchange, &mut pending, kind, known, form).await? {
+        match unless_wrong_era(exchange, attempt(exchange, &mut pending, kind, known, form).await)?
+        {
             Attempt::Served(outcome) => return Ok(outcome),
             Attempt::NeedsOtherForm => refused = Some(form),
         }
@@ -90,6 +92,18 @@ async fn attempt(
         (Form::Translated, ProtocolEra::Legacy) => {
             Box::pin(legacy_client::serve(exchange, pending)).await
         }
+    }
+}
+
+/// The list of tools that policy needs can show the era before the request has been sent at all.
+fn unless_wrong_era(exchange: &Exchange, attempt: Result<Attempt, Stop>) -> Result<Attempt, Stop> {
+    match attempt {
+        Err(Stop::Refused(refusal))
+            if refusal.cause == Cause::WrongEra && exchange.forwarded().is_none() =>
+        {
+            Ok(Attempt::NeedsOtherForm)
+        }
+        other => other,
     }
 }
 

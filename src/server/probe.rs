@@ -1,6 +1,6 @@
 //! The `server/discover` callout, which is sent once for all who wait for it.
 
-use super::classify::{self, Content, Meaning, Reply, Sent, Status};
+use super::classify::{Content, Reply, Status};
 use super::era::{self, Evidence};
 use super::response::{ServerResponse, ignore_requests};
 use super::{callout, profile};
@@ -172,7 +172,5 @@ async fn read(exchange: &Exchange, mut response: ServerResponse) -> Result<(Find
 /// that is failing says nothing of its era. The legacy transport prescribes 400 for an unknown
 /// version, and no form for its body.
 pub fn is_legacy_refusal(reply: &Reply) -> bool {
-    reply.status == 400
-        || (reply.status < 500 && reply.content != Content::NotJsonRpc)
-        || classify::classify(Sent::ModernInDoubt, reply) == Meaning::RefusesEra
+    reply.status == 400 || (reply.status < 500 && reply.content != Content::NotJsonRpc)
 }

@@ -134,7 +134,7 @@ async fn fetch_page(
     deadline: Millis,
 ) -> Result<Result<Page, Failure>, Stop> {
     let (sent, is_replicated) = match lister {
-        Lister::Modern(_) => (Sent::Modern, false),
+        Lister::Modern(_) => (Sent::ModernInDoubt, false),
         Lister::Legacy { is_replicated, .. } => (Sent::BeforeHandshake, *is_replicated),
     };
     for _ in 0..ATTEMPTS {

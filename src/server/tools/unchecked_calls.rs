@@ -10,6 +10,7 @@ use crate::protocol::jsonrpc::Response;
 use crate::protocol::method::Method;
 use crate::runtime::cause::Cause;
 use crate::runtime::stop::Stop;
+use crate::server::era::Evidence;
 use crate::server::profile;
 use crate::server::response::ignore_requests;
 use crate::server::send::{self, NotRun, Reason};
@@ -25,8 +26,18 @@ pub async fn refuse(
     lister: &Lister<'_>,
     tool: &str,
 ) -> Stop {
-    let may_differ_on_route = last_failure(exchange) == Some(Failure::Challenged)
-        || !profile::do_callouts_reach_server(exchange);
+    let failure = last_failure(exchange);
+    if failure == Some(Failure::OtherEra) && exchange.forwarded().is_none() {
+        let is_modern = matches!(lister, Lister::Modern(_));
+        profile::report(
+            exchange,
+            if is_modern { Evidence::RefusedModern } else { Evidence::RefusedLegacy },
+        );
+        let why = "The server refuses to list its tools in the request's era";
+        return Stop::failed(why).because(Cause::WrongEra).with_status(502);
+    }
+    let may_differ_on_route =
+        failure == Some(Failure::Challenged) || !profile::do_callouts_reach_server(exchange);
     if may_differ_on_route
         && exchange.forwarded().is_none()
         && let Err(stop) = list_on_route(exchange, passage, lister).await

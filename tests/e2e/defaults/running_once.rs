@@ -26,7 +26,7 @@ fn a_python_tool_that_charges_and_then_lacks_a_method_charges_once() {
 /// As a web framework's handler of all exceptions does.
 fn fail_with_no_id(call: Call, status: u16, message: &str) {
     let error = json!({"code": -32603, "message": message});
-    call.reply_json(status, &json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string());
+    call.reply_json(status, json!({"jsonrpc": "2.0", "id": null, "error": error}));
 }
 
 #[test]

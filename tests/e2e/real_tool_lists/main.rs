@@ -25,7 +25,8 @@ fn legacy_clients_see_the_tools_of_a_modern_server() {
 fn modern_clients_see_the_tools_of_a_legacy_server() {
     let lists = recorded_lists();
     let direct = Upstream::start(modern_server(&edited(&lists, remove_execution)));
-    let gateway = Gateway::dedicated(EnvoyConfig::new(), legacy_server(&lists));
+    let config = EnvoyConfig::new().bridge(json!({"modern_only_clients": ["driver-ts"]}));
+    let gateway = Gateway::dedicated(config, legacy_server(&lists));
     for release in Release::MODERN {
         assert_sees_the_same(release, &lists, &direct, &gateway);
     }

@@ -16,7 +16,7 @@ use crate::runtime::cause::Cause;
 use crate::runtime::stats::{Ending, Outcome};
 use crate::runtime::stop::Stop;
 use crate::server::plan::{self, Form, Known, OnRefusal, RequestKind};
-use crate::server::{self, MAX_RESENDS, probe, profile, session};
+use crate::server::{self, MAX_RESENDS, probe, profile, session, tools};
 use crate::state::profiles::{Finding, ServerProfile};
 
 pub async fn serve(exchange: &Exchange) -> Ending {
@@ -95,11 +95,11 @@ async fn attempt(
     }
 }
 
-/// The list of tools that policy needs can show the era before the request has been sent at all.
+/// A call that policy cannot check, because its tool list was refused, may pass in the other form.
 fn unless_wrong_era(exchange: &Exchange, attempt: Result<Attempt, Stop>) -> Result<Attempt, Stop> {
     match attempt {
         Err(Stop::Refused(refusal))
-            if refusal.cause == Cause::WrongEra && exchange.forwarded().is_none() =>
+            if refusal.cause == Cause::ToolUnknown && tools::is_refused_for_era(exchange) =>
         {
             Ok(Attempt::NeedsOtherForm)
         }

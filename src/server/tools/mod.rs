@@ -13,6 +13,7 @@ pub use repeated_lists::{learn_and_keep, recall};
 pub use single_flight::last_failure;
 
 use self::single_flight::Need;
+pub use self::unchecked_calls::is_refused_for_era;
 use crate::client::Exchange;
 use crate::policy::{Checked, Passage};
 use crate::protocol::annotations::Annotation;

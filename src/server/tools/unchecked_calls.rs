@@ -26,19 +26,15 @@ pub async fn refuse(
     lister: &Lister<'_>,
     tool: &str,
 ) -> Stop {
-    let failure = last_failure(exchange);
-    if failure == Some(Failure::OtherEra) && exchange.forwarded().is_none() {
-        let is_modern = matches!(lister, Lister::Modern(_));
-        profile::report(
-            exchange,
-            if is_modern { Evidence::RefusedModern } else { Evidence::RefusedLegacy },
-        );
-        let why = "The server refuses to list its tools in the request's era";
-        return Stop::failed(why).because(Cause::WrongEra).with_status(502);
-    }
-    let may_differ_on_route =
-        failure == Some(Failure::Challenged) || !profile::do_callouts_reach_server(exchange);
-    if may_differ_on_route
+    let may_differ_on_route = last_failure(exchange) == Some(Failure::Challenged)
+        || !profile::do_callouts_reach_server(exchange);
+    if is_refused_for_era(exchange) {
+        let evidence = match lister {
+            Lister::Modern(_) => Evidence::RefusedModern,
+            Lister::Legacy { .. } => Evidence::RefusedLegacy,
+        };
+        profile::report(exchange, evidence);
+    } else if may_differ_on_route
         && exchange.forwarded().is_none()
         && let Err(stop) = list_on_route(exchange, passage, lister).await
     {
@@ -49,6 +45,11 @@ pub async fn refuse(
     }
     let why = "The tool's headers cannot be checked, because the server's tool list could not be fetched. List the tools, and send the call again";
     Stop::failed(why).because(Cause::ToolUnknown).with_status(502)
+}
+
+/// Whether the list has shown the server to be of the other era, before the call has been sent at all.
+pub fn is_refused_for_era(exchange: &Exchange) -> bool {
+    exchange.forwarded().is_none() && last_failure(exchange) == Some(Failure::OtherEra)
 }
 
 async fn list_on_route(

@@ -80,7 +80,7 @@ fn inspect(entry: &Entry, settings: &Value, index: usize) -> Result<Row> {
         check_messages_path(entry)?;
         return Ok(Row {
             kind: "a legacy server on HTTP+SSE",
-            verdicts: ["passed, on HTTP+SSE", "passed, on HTTP+SSE", BRIDGED],
+            verdicts: ["passed, on HTTP+SSE", BRIDGED, BRIDGED],
         });
     }
     let server = Server::inspect(&entry.upstream)?;

@@ -23,6 +23,10 @@ use crate::state::{Address, Millis};
 
 const END_WAIT: Millis = 1000;
 
+/// Envoy needs several times their size for the small slices in which unread events wait, so one
+/// response takes only this part of `max_stream_bytes`.
+const STREAM_BYTES_DIVISOR: usize = 8;
+
 pub struct FirstHop<'a> {
     exchange: &'a Exchange,
     /// The exchange that keeps the response open.
@@ -84,10 +88,12 @@ impl<'a> FirstHop<'a> {
         hop::redirect(self.exchange)
     }
 
-    /// It goes out at the next [`Self::flush`]. False once `max_stream_bytes` are used up.
+    /// It goes out at the next [`Self::flush`]. False once the response has had all that it may.
     pub fn notify(&self, notification: &str) -> Result<bool, Stop> {
         self.notification_bytes.update(|bytes| bytes.saturating_add(notification.len()));
-        if self.notification_bytes.get() > self.exchange.limits().max_stream_bytes {
+        if self.notification_bytes.get()
+            > self.exchange.limits().max_stream_bytes / STREAM_BYTES_DIVISOR
+        {
             return Ok(false);
         }
         self.exchange.responder.queue_notification(notification)?;

@@ -38,9 +38,8 @@ end
 
 -- Under policy_headers the bridge lists the tools to learn their Mcp-Param-* headers. An HTTP+SSE
 -- server would answer on the client's stream, and the gateway has no rule on those headers.
-local function list_no_tools(handle)
-  local body = handle:body(true)
-  local id = string.match(body:getBytes(0, body:length()), '"id":([^,}]+)') or "null"
+local function list_no_tools(handle, request)
+  local id = string.match(request, '"id":([^,}]+)') or "null"
   -- Envoy drops a reply that comes while the bridge is still sending, and only a call lets Lua wait.
   handle:httpCall("admin", {[":method"] = "GET", [":path"] = "/ready", [":authority"] = "admin"}, "", 1000)
   local head = {[":status"] = "200", ["content-type"] = "application/json"}
@@ -52,7 +51,11 @@ function envoy_on_request(handle)
   local own_path, query = split(headers:get(":path"))
   -- The callouts of a session that the bridge holds go to the endpoint that it was given.
   if #messages_paths > 0 and headers:get("x-gateway-callout") and own_path ~= gateway_path then
-    return list_no_tools(handle)
+    local body = handle:body(true)
+    local request = body:getBytes(0, body:length())
+    if string.find(request, '"method":"tools/list"', 1, true) then
+      return list_no_tools(handle, request)
+    end
   end
   headers:remove("x-gateway-callout")
   local path = server_path

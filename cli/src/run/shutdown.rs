@@ -78,6 +78,10 @@ fn open_calls(envoy: &Envoy) -> Result<u64> {
         }
     }
     // The listener cannot tell the second hop's requests, or a listen that uses it, from calls.
-    let requests: u64 = if on_hop == 0 { from_clients } else { to_servers };
+    let requests: u64 = match on_hop {
+        0 => from_clients,
+        _ if from_clients <= on_hop => 0,
+        _ => to_servers,
+    };
     Ok(requests.saturating_sub(streams).max(held))
 }

@@ -136,7 +136,7 @@ fn check_prints_one_table_and_fails_if_a_server_cannot_be_used() {
     for row in [
         "new /new/mcp a modern-only server bridged passed passed",
         "old /old/mcp a legacy server that keeps sessions passed passed bridged*",
-        "oldest /oldest/mcp a legacy server on HTTP+SSE passed, on HTTP+SSE passed, on HTTP+SSE bridged",
+        "oldest /oldest/mcp a legacy server on HTTP+SSE passed, on HTTP+SSE bridged bridged",
         "Set \"messagesPath\": \"/a/rpc\".",
         "down /down/mcp not usable",
         "nothing listens on port",

@@ -1,5 +1,6 @@
 //! Modern clients of legacy servers, through the second hop of the generated config.
 
+use rustix::process::Signal;
 use serde_json::json;
 use support::sdk::{Client, ConnectOptions, LegacyMode, Release, Server, ServerKind, text_of};
 
@@ -30,6 +31,24 @@ fn run_and_check_find_an_http_sse_server_by_themselves() {
         let options = ConnectOptions::new(&gateway.url()).header("authorization", "Bearer a");
         count_and_ask(&mut Client::unconnected(release), options);
     }
+}
+
+#[test]
+#[ignore = "slow; `make test-command` runs it"]
+fn an_sse_entry_serves_one_client_after_another_and_their_sessions_do_not_delay_a_stop() {
+    let server = Server::start_with(KIND, &["--http-sse"]);
+    let file = ServersFile::new(&json!({"old": {"type": "sse", "url": server.url()}}));
+    let mut gateway = Gateway::start(&mut file.command("run"));
+    let options = ConnectOptions::new(&format!("http://127.0.0.1:{}/old/mcp", gateway.port));
+
+    let with_token = options.clone().header("authorization", "Bearer a");
+    count_and_ask(&mut Client::unconnected(Release::Ts("2.6.0")), with_token);
+    for _ in 0..2 {
+        count_and_ask(&mut Client::unconnected(Release::Py("2.4.1")), options.clone());
+    }
+    gateway.signal(Signal::TERM);
+    assert!(support::wait_for("the gateway to stop", || gateway.exit_status()).success());
+    assert!(!gateway.log().contains("were cut"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 {{/* The cluster that leads back to the proxy's own listener. */}}
 {{- define "mcp-bridge.hop.cluster" -}}
-{{- $cluster := .Files.Get "files/hop-cluster.yaml" | replace "port_value: 10000" (printf "port_value: %d" (int .Values.secondHop.port)) | fromYamlArray | first -}}
+{{- $cluster := .Files.Get "files/hop-cluster.yaml" | required "Run make chart." | replace "port_value: 10000" (printf "port_value: %d" (int .Values.secondHop.port)) | fromYamlArray | first -}}
 {{ toYaml $cluster }}
 {{- if .Values.secondHop.tls }}
 # The request never leaves the pod, so the certificate is not verified. Its host chooses the filter chain.
@@ -19,5 +19,5 @@ typed_extension_protocol_options:
 {{- end }}
 
 {{- define "mcp-bridge.hop.route" -}}
-{{ .Files.Get "files/hop-route.yaml" | fromYamlArray | first | toYaml }}
+{{ .Files.Get "files/hop-route.yaml" | required "Run make chart." | fromYamlArray | first | toYaml }}
 {{- end }}

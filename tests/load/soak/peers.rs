@@ -12,7 +12,9 @@ pub const LISTEN: &str = "subscriptions/listen";
 
 /// The reference configuration, with HTTP+SSE at `/sse` and these `limits`.
 pub fn config(mode: Mode, limits: Value) -> EnvoyConfig {
-    EnvoyConfig::in_mode(mode).bridge(json!({"sse_path": "/sse", "limits": limits}))
+    let pinned = ["raw-client", "driver-ts"];
+    let settings = json!({"sse_path": "/sse", "modern_only_clients": pinned, "limits": limits});
+    EnvoyConfig::in_mode(mode).bridge(settings)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

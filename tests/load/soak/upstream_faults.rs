@@ -63,7 +63,7 @@ pub fn killed(mode: Mode, report: &mut Report) {
     for kind in [ServerKind::ModernTs, ServerKind::LegacyTs(LegacyMode::SessionsSse)] {
         let server = Server::start_with(kind, flags(kind));
         let port = server.port();
-        let envoy = Envoy::start(EnvoyConfig::in_mode(mode).upstream(port));
+        let envoy = Envoy::start(peers::config(mode, json!({})).upstream(port));
         let (requests, next_call) = traffic(&envoy, kind);
         let mut open: Vec<ResponseStream> = requests.into_iter().map(Request::open).collect();
         assert!(open.iter().all(|stream| stream.status == 200 && stream.is_sse()), "{open:?}");

@@ -98,6 +98,8 @@ impl CannedServer {
     }
 }
 
+const PROBE_ID: &[u8] = br#""mcp-bridge-probe""#;
+
 impl State {
     fn serve(&self, socket: &TcpStream) -> io::Result<()> {
         static DISCOVERY: LazyLock<String> = LazyLock::new(|| payloads::discovery().to_string());
@@ -106,9 +108,13 @@ impl State {
         let mut request = Message::default();
         loop {
             request.read(&mut reader)?;
-            self.requests.fetch_add(1, Relaxed);
-            self.modern_requests.fetch_add(is_modern(&request).into(), Relaxed);
-            if request.path_or_status() == LEGACY_PATH {
+            let is_legacy_server = request.path_or_status() == LEGACY_PATH;
+            // The bridge probes a legacy server again each minute.
+            if !is_legacy_server || member(&request.body, br#""id":"#) != Some(PROBE_ID) {
+                self.requests.fetch_add(1, Relaxed);
+                self.modern_requests.fetch_add(is_modern(&request).into(), Relaxed);
+            }
+            if is_legacy_server {
                 writer.write_all(legacy_response(&request).as_bytes())?;
                 writer.flush()?;
                 continue;

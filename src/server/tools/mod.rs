@@ -11,9 +11,9 @@ pub use catalogs::{learn, mark_stale};
 pub use fetch::{Cursors, Lister};
 pub use repeated_lists::{learn_and_keep, recall};
 pub use single_flight::last_failure;
+pub use unchecked_calls::is_refused_for_era;
 
 use self::single_flight::Need;
-pub use self::unchecked_calls::is_refused_for_era;
 use crate::client::Exchange;
 use crate::policy::{Checked, Passage};
 use crate::protocol::annotations::Annotation;

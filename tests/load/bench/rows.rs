@@ -71,7 +71,11 @@ impl Row {
     pub fn baseline_label(&self) -> String {
         let work = self.baseline.work.label();
         match self.baseline_requests {
-            1 if self.baseline.work == self.measured.work => self.baseline.proxy_label(),
+            1 if self.baseline.proxy != self.measured.proxy
+                || self.baseline.work == self.measured.work =>
+            {
+                self.baseline.proxy_label()
+            }
             1 => work.to_lowercase(),
             requests => format!("{requests} × {work}"),
         }

@@ -23,7 +23,7 @@ include scripts/tools.mk
 .DELETE_ON_ERROR:
 .PHONY: help build build-trap image run demo setup test test-e2e test-clients test-envoys test-monitoring test-schemas test-tool-lists test-crds mutants fuzz bench soak lint check-compose clean
 .PHONY: dist chart test-chart test-cluster test-dist
-.PHONY: command bench-servers check config client-config test-command test-shared-vm
+.PHONY: command bench-servers check config client-config test-command test-shared-vm test-slow
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
@@ -74,14 +74,20 @@ demo: build $(ENVOY_INSTALL) demo/server/$(NPM_STAMP) demo/tour/$(NPM_STAMP) ## 
 setup: $(ENVOY_INSTALL) $(PEERS) ## Install everything that `make test` needs
 	@scripts/with-wasm-target.sh cargo fetch --locked
 
-# One mode keeps this under ten minutes on two cores. The command's tests run in paired mode.
-test: build build-trap setup ## Run the unit tests, the command's tests, and the end-to-end tests in single mode
+# One mode, and the slowest tests left to test-slow, keep this under ten minutes on two cores. The
+# command's tests run in paired mode.
+test: build build-trap setup ## Run the unit tests, the command's tests, and most end-to-end tests in single mode
 	cargo test --locked --package mcp-bridge
 	cargo test --locked --package mcp-bridge-cli
-	$(call e2e,$(or $(chosen_modes),single))
+	for mode in $(or $(chosen_modes),single); do BRIDGE_MODE=$$mode $(E2E) -- --skip conformance:: || exit; done
+
+test-slow: build build-trap setup ## Run the rest of single mode's end-to-end tests: the conformance suites, memory and traps
+	BRIDGE_MODE=single $(E2E) -- conformance::
+	BRIDGE_MODE=single $(E2E) --test resilience
 
 test-e2e: build build-trap setup ## Run the end-to-end tests in every mode; narrow them with FILTER and BRIDGE_MODES
-	$(call e2e,$(BRIDGE_MODES),$(FILTER))
+	for mode in $(BRIDGE_MODES); do $(call e2e_in_mode,$$mode,$(FILTER)) || exit; done
+	$(E2E) --test deployment -- $(FILTER)
 	$(if $(FILTER)$(chosen_modes),,$(shared_vm_e2e))
 
 test-shared-vm: build build-trap setup ## Run the end-to-end tests that paired mode with one VM could change
@@ -183,11 +189,12 @@ check-compose: $(COMPOSE_INSTALL) ## Validate docker-compose.yaml; needs no Dock
 clean: ## Remove what was built; the tools stay
 	rm -rf dist $(TARGET_DIR)
 
-# $(call e2e,modes,filter)
-e2e = for mode in $(1); do BRIDGE_MODE=$$mode cargo test --locked --package mcp-bridge-e2e -- $(2) || exit; done; \
-  cargo test --locked --package mcp-bridge-e2e --test deployment -- $(2)
+E2E := cargo test --locked --package mcp-bridge-e2e
 
-shared_vm_e2e = BRIDGE_MODE=paired-shared-vm cargo test --locked --package mcp-bridge-e2e -- $(SHARED_VM_TESTS)
+# $(call e2e_in_mode,mode,filter). A suite that has `test = false` runs only when it is named alone.
+e2e_in_mode = BRIDGE_MODE=$(1) $(E2E) -- $(2) && BRIDGE_MODE=$(1) $(E2E) --test resilience -- $(2)
+
+shared_vm_e2e = $(call e2e_in_mode,paired-shared-vm,$(SHARED_VM_TESTS))
 
 # Empty unless the caller has set BRIDGE_MODES.
 chosen_modes = $(if $(filter file,$(origin BRIDGE_MODES)),,$(BRIDGE_MODES))

@@ -67,6 +67,11 @@ pub fn is_known_modern(exchange: &Exchange) -> bool {
     finding(exchange, &server(exchange), false) == Some(Finding::Modern)
 }
 
+/// The same, but false while servers of both eras may be behind the route.
+pub fn is_modern_for_all(exchange: &Exchange) -> bool {
+    era_for_policy(exchange, &server(exchange)) == ServerEra::Modern
+}
+
 pub fn era_for_policy(exchange: &Exchange, profile: &ServerProfile) -> ServerEra {
     match exchange.request.server.upstream_era {
         UpstreamEra::Modern => ServerEra::Modern,

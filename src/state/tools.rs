@@ -22,6 +22,8 @@ pub struct Catalog {
     /// The server's list may have changed. The entries serve until it can be fetched again.
     pub is_stale: bool,
     pub fetched_at: Millis,
+    /// A legacy server has listed some of it. Its modern successor may annotate the same tools.
+    pub is_legacy: bool,
     /// Four bytes of a hash of each listed name, which tell a plain tool from a new one.
     #[serde(with = "serde_bytes")]
     listed: Vec<u8>,

@@ -3,7 +3,8 @@
 use crate::client::Exchange;
 use crate::protocol::error::excerpt;
 use crate::protocol::json::{self, Json};
-use crate::protocol::meta::CACHE_SCOPE;
+use crate::protocol::meta::{CACHE_SCOPE, RESULT_TYPE};
+use crate::server::profile;
 use crate::state::tools::{CAPACITY, Catalog};
 use crate::state::{Key, Millis};
 use crate::translate::tools::Listed;
@@ -15,6 +16,7 @@ const RENEWAL_INTERVAL: Millis = 1000;
 pub struct Page {
     pub tools: Listed,
     pub is_public: bool,
+    pub is_legacy: bool,
     pub next_cursor: Option<String>,
 }
 
@@ -33,8 +35,14 @@ impl Page {
         Self {
             tools,
             is_public: result.get(CACHE_SCOPE).is_some_and(|scope| scope.is_str("public")),
+            is_legacy: result.get(RESULT_TYPE).is_none() && !profile::is_modern_for_all(exchange),
             next_cursor: cursor.map(|cursor| cursor.raw().to_owned()),
         }
+    }
+
+    pub fn add_to(&self, catalog: &mut Catalog) {
+        catalog.merge(&self.tools);
+        catalog.is_legacy |= self.is_legacy;
     }
 }
 
@@ -47,11 +55,9 @@ pub fn learn(
 ) -> Option<String> {
     let page = Page::of(exchange, result, tools);
     if is_first_page && page.next_cursor.is_none() {
-        learn_whole(
-            exchange,
-            page.is_public,
-            &Catalog::new(&page.tools, true, exchange.task.now()),
-        );
+        let mut catalog = Catalog::new(&[], true, exchange.task.now());
+        page.add_to(&mut catalog);
+        learn_whole(exchange, page.is_public, &catalog);
     } else {
         learn_part(exchange, &page);
     }
@@ -74,9 +80,8 @@ pub fn learn_whole(exchange: &Exchange, is_public: bool, catalog: &Catalog) {
 }
 
 pub fn learn_part(exchange: &Exchange, page: &Page) {
-    store(exchange, page.is_public, |stored| match stored {
-        Some(catalog) => catalog.merge(&page.tools),
-        None => *stored = Some(Catalog::new(&page.tools, false, exchange.task.now())),
+    store(exchange, page.is_public, |stored| {
+        page.add_to(stored.get_or_insert_with(|| Catalog::new(&[], false, exchange.task.now())));
     });
 }
 

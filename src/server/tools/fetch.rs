@@ -92,7 +92,7 @@ pub async fn fetch(
                 return Ok(found.map(|facts| Fetched { facts, is_public }).ok_or(failure));
             }
         };
-        catalog.merge(&page.tools);
+        page.add_to(&mut catalog);
         permit.resize(catalog.heap_bytes())?;
         is_public &= page.is_public;
         found = found.or_else(|| {

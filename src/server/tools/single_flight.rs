@@ -38,6 +38,13 @@ struct Cached {
     key: Key,
     facts: ToolFacts,
     is_stale: bool,
+    is_legacy: bool,
+}
+
+impl Cached {
+    fn serves(&self, lister: &Lister<'_>) -> bool {
+        !self.is_legacy || matches!(lister, Lister::Legacy { .. })
+    }
 }
 
 enum Claim {
@@ -52,7 +59,7 @@ pub async fn facts(
     need: Need,
     lister: &Lister<'_>,
 ) -> Result<Found, Stop> {
-    match cached(exchange, tool, need) {
+    match cached(exchange, tool, need).filter(|cached| cached.serves(lister)) {
         Some(Cached { facts, is_stale: false, .. }) => {
             Ok(Found { facts: Some(facts), is_cached: true })
         }
@@ -79,7 +86,8 @@ async fn renew(
     let fetches = |key| task.table(fetches::CAPACITY).get::<Fetches>(key).unwrap_or_default();
     let mut waits = 0;
     loop {
-        let (cached, own) = (cached(exchange, tool, need), fetches(own_key));
+        let cached = cached(exchange, tool, need).filter(|cached| cached.serves(lister));
+        let own = fetches(own_key);
         let key = match &cached {
             Some(cached) => cached.key,
             None if own.failure.is_some() || waits > 1 || fetches(server_key).is_private => own_key,
@@ -119,7 +127,7 @@ fn cached(exchange: &Exchange, tool: &str, need: Need) -> Option<Cached> {
         let is_recent =
             || catalog.has_listed(tool) && exchange.task.now() < catalog.fetched_at + RECENT;
         let facts = catalog.facts(tool).filter(|_| need == Need::Any || is_recent())?;
-        Some(Cached { key, facts, is_stale: catalog.is_stale })
+        Some(Cached { key, facts, is_stale: catalog.is_stale, is_legacy: catalog.is_legacy })
     })
 }
 

@@ -69,7 +69,10 @@ fn calls_that_lose_the_session_together_share_the_new_handshake() {
     let gateway = bridged(LegacyServer::new());
     let alice = caller(&gateway, "alice");
     let lost = session_used(&gateway.upstream, echo(&alice));
-    restart(&gateway, LegacyServer::new(), &lost, Call::hold);
+    restart(&gateway, LegacyServer::new(), &lost, |call| match call.kind() {
+        "ping" => UNKNOWN_SESSION[0](call),
+        _ => call.hold(),
+    });
     let calls = [(); 6].map(|()| echo(&alice).start());
     let [late, held @ ..] = [(); 6].map(|()| gateway.upstream.next_held());
 

@@ -27,11 +27,11 @@ pub async fn serve(exchange: &Exchange) -> Ending {
     }
     let mut pending = Pending { body: exchange.read_body().await?, earlier: None };
     // A session of the bridge's shows that the server was modern, so its messages need no plan.
-    if is_bridged
-        && let Attempt::Served(outcome) =
-            unless_wrong_era(exchange, legacy_client::serve(exchange, &mut pending).await)?
-    {
-        return Ok(outcome);
+    if is_bridged {
+        let attempt = legacy_client::serve(exchange, &mut pending).await;
+        if let Attempt::Served(outcome) = unless_wrong_era(exchange, &pending, attempt)? {
+            return Ok(outcome);
+        }
     }
     Box::pin(serve_by_plan(exchange, pending)).await
 }
@@ -60,8 +60,8 @@ async fn serve_by_plan(exchange: &Exchange, mut pending: Pending) -> Ending {
             }
         }
         exchange.debug(format_args!("{kind:?} goes {form:?}, since {known:?}"));
-        match unless_wrong_era(exchange, attempt(exchange, &mut pending, kind, known, form).await)?
-        {
+        let attempt = attempt(exchange, &mut pending, kind, known, form).await;
+        match unless_wrong_era(exchange, &pending, attempt)? {
             Attempt::Served(outcome) => return Ok(outcome),
             Attempt::NeedsOtherForm => refused = Some(form),
         }
@@ -95,11 +95,18 @@ async fn attempt(
     }
 }
 
-/// A call that policy cannot check, because its tool list was refused, may pass in the other form.
-fn unless_wrong_era(exchange: &Exchange, attempt: Result<Attempt, Stop>) -> Result<Attempt, Stop> {
+/// A call whose tool list was refused for its era may pass in the other form.
+fn unless_wrong_era(
+    exchange: &Exchange,
+    pending: &Pending,
+    attempt: Result<Attempt, Stop>,
+) -> Result<Attempt, Stop> {
+    let has_not_run = exchange.forwarded().is_none() || pending.earlier.is_some();
     match attempt {
         Err(Stop::Refused(refusal))
-            if refusal.cause == Cause::ToolUnknown && tools::is_refused_for_era(exchange) =>
+            if refusal.cause == Cause::ToolUnknown
+                && has_not_run
+                && tools::is_refused_for_era(exchange) =>
         {
             Ok(Attempt::NeedsOtherForm)
         }

@@ -40,11 +40,15 @@ impl Fetches {
         self.rested_at.saturating_sub((BURST - 1) * INTERVAL)
     }
 
+    /// Fetches beyond the rate, which a rollout needs, hold the next one back by one interval at most.
     pub fn count(&mut self, now: Millis) {
-        self.rested_at = self.rested_at.max(now) + INTERVAL;
+        self.rested_at = (self.rested_at.max(now) + INTERVAL).min(now + BURST * INTERVAL);
     }
 }
 
 impl Value for Fetches {
     const TABLE: &'static str = "tool_fetches";
 }
+
+#[cfg(test)]
+mod tests;

@@ -22,6 +22,7 @@ use crate::protocol::jsonrpc::Request;
 use crate::protocol::method::Method;
 use crate::protocol::revision::ProtocolEra;
 use crate::runtime::stop::Stop;
+use crate::server::profile;
 use crate::translate::tools::ToolFacts;
 
 pub struct CheckedCall {
@@ -85,8 +86,8 @@ pub async fn check(
     Ok(CheckedCall::of_tool(checked?, found.facts.as_ref()))
 }
 
-/// The same, but with `policy_headers` a call that lacks its definition goes no further, unless its
-/// client has written the headers for a server that checks them.
+/// The same, but a call that lacks its definition goes no further if policy needs its headers, or if
+/// a server of the other era has refused the list: a modern one beside it would refuse the call.
 pub async fn check_or_refuse(
     exchange: &Exchange,
     passage: Passage,
@@ -95,7 +96,13 @@ pub async fn check_or_refuse(
 ) -> Result<CheckedCall, Stop> {
     let call = check(exchange, passage, request, lister).await?;
     let is_left_to_server = passage.client == ProtocolEra::Modern && passage.is_checked_by_server();
-    if call.lacks_definition && exchange.request.server.policy_headers && !is_left_to_server {
+    let is_needed_by_policy = exchange.request.server.policy_headers && !is_left_to_server;
+    let needs_other_form = || {
+        passage == Passage::LEGACY_TO_MODERN
+            && is_refused_for_era(exchange)
+            && profile::do_callouts_reach_server(exchange)
+    };
+    if call.lacks_definition && (is_needed_by_policy || needs_other_form()) {
         return Err(refuse_unchecked(exchange, passage, request, lister).await);
     }
     Ok(call)

@@ -1,7 +1,8 @@
 //! When a call may use the cached list, when it waits for another's fetch, and when it fetches.
 //!
-//! One fetch serves all who wait, on any worker. Each list has a rate of fetches that no caller can
-//! exceed, and a fetch that fails counts against its own caller alone.
+//! While a route leads to servers of one era, one fetch serves all who wait, on any worker, and each
+//! list has a rate of fetches that no caller can exceed. A fetch that fails counts against its own
+//! caller alone.
 
 use super::catalogs;
 use super::fetch::{self, Fetched, Lister};
@@ -98,7 +99,11 @@ async fn renew(
         let fallback = Found { facts, is_cached: false };
         let has_just_failed = own.failure.is_some() && (waits > 0 || task.now() < own.allowed_at());
         // Weighted clusters give each request a server of its own, so none can fetch for another.
-        let is_alone = fallback.facts.is_none() && own.failure == Some(Failure::OtherEra);
+        let has_both_eras = || match own.failure {
+            Some(failure) => failure == Failure::OtherEra,
+            None => profile::server(exchange).disputed_at.is_some(),
+        };
+        let is_alone = fallback.facts.is_none() && has_both_eras();
         if is_fresh || (!is_alone && (has_just_failed || waits == MAX_WAITS)) {
             return Ok(fallback);
         }

@@ -1,4 +1,4 @@
-//! The end of a call whose `Mcp-Param-*` headers policy relies on, but whose tool is not known.
+//! The end of a call that cannot go without its `Mcp-Param-*` headers, but whose tool is not known.
 
 use super::catalogs;
 use super::fetch::Lister;
@@ -47,9 +47,9 @@ pub async fn refuse(
     Stop::failed(why).because(Cause::ToolUnknown).with_status(502)
 }
 
-/// Whether the list has shown the server to be of the other era, before the call has been sent at all.
+/// Whether the list has shown the server to be of the other era.
 pub fn is_refused_for_era(exchange: &Exchange) -> bool {
-    exchange.forwarded().is_none() && last_failure(exchange) == Some(Failure::OtherEra)
+    last_failure(exchange) == Some(Failure::OtherEra)
 }
 
 async fn list_on_route(

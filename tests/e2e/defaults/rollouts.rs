@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use support::rollout::{PODS, Rollout, Tally, WEIGHTED};
 use support::{CookieJar, EnvoyConfig, Gateway, LegacyServer, ModernServer, rpc};
 
@@ -36,26 +36,63 @@ fn no_call_fails_or_runs_twice_with_a_canary_with_pods_of_both_eras_or_while_wei
     assert_each_call_ran_once(&rollout.tally());
 }
 
-#[test]
-fn a_tool_list_that_the_old_server_has_refused_is_fetched_for_the_next_call_to_the_new_one() {
+/// A request with `x-pool` goes to the old server, but for two values: `slow` holds the tool list, and
+/// `unlucky` takes modern calls to the new server. Its tool has an argument that goes into a header.
+fn canary() -> Gateway {
     let properties = json!({"region": {"type": "string", "x-mcp-header": "Region"}});
     let tools =
         json!([{"name": "echo", "inputSchema": {"type": "object", "properties": properties}}]);
     let (old, new) = (LegacyServer::new().without_sessions(), ModernServer::new().tools(tools));
-    let gateway = Gateway::new(move |call| match call.header("x-pool") {
-        Some(_) if call.header("mcp-protocol-version") == Some(rpc::MODERN) => {
-            call.error(400, -32000, "Bad Request: Unsupported protocol version")
+    // No test outlasts a held list.
+    let config = EnvoyConfig::new().bridge(json!({"limits": {"callout_timeout_ms": 120_000}}));
+    Gateway::shared(config, move |call| {
+        let is_modern = call.header("mcp-protocol-version") == Some(rpc::MODERN);
+        match (call.header("x-pool"), call.kind(), is_modern) {
+            (None, ..) | (Some("unlucky"), "tools/call", true) => new.serve(call),
+            (Some("slow"), "tools/list", _) => call.hold(),
+            (_, _, true) => call.error(400, -32000, "Bad Request: Unsupported protocol version"),
+            (_, _, false) => old.serve(call),
         }
-        Some(_) => old.serve(call),
-        None => new.serve(call),
-    });
+    })
+}
+
+fn echo_region() -> Value {
+    rpc::tool_call(1, "echo", json!({"region": "eu"}))
+}
+
+#[test]
+fn a_tool_list_that_the_old_server_has_refused_is_fetched_for_the_next_call_to_the_new_one() {
+    let gateway = canary();
     let session = gateway.session(LATEST);
-    let echo = |own: &support::Client| own.post(rpc::tool_call(1, "echo", json!({"region": "eu"})));
     for _ in 0..5 {
-        session.with_header("x-pool", "old").follow(echo).result();
+        session.with_header("x-pool", "old").follow(|own| own.post(echo_region())).result();
     }
-    session.follow(echo).result();
+    session.follow(|own| own.post(echo_region())).result();
     assert_eq!(gateway.upstream.last("tools/call").header("mcp-param-region"), Some("eu"));
+}
+
+#[test]
+fn a_call_to_the_new_server_does_not_wait_for_a_tool_list_from_the_old_one() {
+    let gateway = canary();
+    let (session, other_session) = (gateway.session(LATEST), gateway.session(LATEST));
+    let old = gateway.with_header("x-pool", "old");
+    old.follow(|own| own.post_modern(echo_region())).result();
+    gateway.follow(|own| own.post_modern(rpc::request(1, "server/discover", json!({})))).result();
+    let _slow_call = other_session.with_header("x-pool", "slow").post(echo_region()).start();
+    let _slow_list = gateway.upstream.next_held();
+
+    session.follow(|own| own.post(echo_region())).result();
+    assert_eq!(gateway.upstream.last("tools/call").header("mcp-param-region"), Some("eu"));
+}
+
+#[test]
+fn a_call_whose_tools_only_old_pods_were_asked_for_goes_to_an_old_pod() {
+    let gateway = canary();
+    let session = gateway.session(LATEST).with_header("x-pool", "unlucky");
+    session.follow(|own| own.post(echo_region())).result();
+    let calls = gateway.upstream.received("tools/call");
+    let versions: Vec<_> = calls.iter().map(|call| call.header("mcp-protocol-version")).collect();
+    assert_eq!(versions, [Some(LATEST)]);
 }
 
 #[test]

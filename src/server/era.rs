@@ -79,6 +79,11 @@ pub fn for_policy(server: &ServerProfile, now: Millis) -> ServerEra {
     }
 }
 
+/// A route that refuses a request each time must not send its client round in circles.
+pub fn may_redirect(server: &ServerProfile, caller: &CallerProfile, now: Millis) -> bool {
+    server.disputed_at.is_some() || now >= caller.redirected_at + REDIRECT_FOLLOWED
+}
+
 pub fn apply(
     server: &mut ServerProfile,
     caller: &mut CallerProfile,

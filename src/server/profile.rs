@@ -150,6 +150,11 @@ pub fn is_rolled_back_for_caller(exchange: &Exchange) -> bool {
         && matches!(own(), Some(Finding::Legacy | Finding::ProbeRefused))
 }
 
+pub fn may_redirect(exchange: &Exchange) -> bool {
+    is_detected(exchange)
+        && era::may_redirect(&server(exchange), &caller(exchange), exchange.task.now())
+}
+
 pub fn note_handshake(exchange: &Exchange, gave_session: bool) {
     let handshake = Dated { value: gave_session, at: exchange.task.now() };
     edit_server(exchange, |profile| profile.gave_session = Some(handshake));

@@ -385,12 +385,19 @@ impl ServerResponse {
     /// False for a response that a later filter has made, or that has come by another route which
     /// the bridge's headers chose.
     pub fn is_from_server(&self, exchange: &Exchange) -> bool {
-        let platform = exchange.platform();
         if !self.is_on_own_route() {
             return !self.is_local;
         }
-        platform.is_response_from_upstream()
-            && platform.route_cluster().is_some_and(|own| own == exchange.route_cluster())
+        self.is_from_upstream_of_route(exchange)
+            && exchange
+                .platform()
+                .route_cluster()
+                .is_some_and(|own| own == exchange.route_cluster())
+    }
+
+    /// Whichever cluster the route has chosen.
+    pub fn is_from_upstream_of_route(&self, exchange: &Exchange) -> bool {
+        self.is_on_own_route() && exchange.platform().is_response_from_upstream()
     }
 
     pub fn is_denied_by_proxy(&self, exchange: &Exchange) -> bool {

@@ -244,8 +244,12 @@ pub async fn review(
         profile::report(exchange, Evidence::RefusedModern);
         return Ok(Reviewed::NotRun(NotRun::new(Reason::OtherEra, Some(response))));
     }
+    if !classify::needs_message(sent, response.status) {
+        return Ok(Reviewed::Response(response));
+    }
     // A refusal that policy has made must never lead to a callout.
-    if !classify::needs_message(sent, response.status) || !response.is_from_server(exchange) {
+    if !response.is_from_server(exchange) {
+        Box::pin(redirect_if_other_cluster_refuses(exchange, &mut response, sent)).await?;
         return Ok(Reviewed::Response(response));
     }
     let reply = Box::pin(response.peek()).await?;
@@ -264,4 +268,21 @@ pub async fn review(
     let evidence = if is_modern { Evidence::RefusedModern } else { Evidence::RefusedLegacy };
     profile::report(exchange, evidence);
     Ok(Reviewed::NotRun(NotRun::new(Reason::OtherEra, Some(response))))
+}
+
+/// Envoy chooses the cluster again when a header is edited, and the weights may have moved by then.
+/// Callouts would go to the cluster of before, so only the client can send such a request again.
+pub(super) async fn redirect_if_other_cluster_refuses(
+    exchange: &Exchange,
+    response: &mut ServerResponse,
+    sent: Sent,
+) -> Result<(), Stop> {
+    let is_refused = classify::needs_message(sent, response.status)
+        && response.is_from_upstream_of_route(exchange)
+        && profile::may_redirect(exchange)
+        && classify::classify(sent, &response.peek().await?) == Meaning::RefusesEra;
+    match is_refused {
+        true => Err(redirect(exchange, NotRun::new(Reason::OtherEra, None))),
+        false => Ok(()),
+    }
 }

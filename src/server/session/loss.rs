@@ -21,11 +21,17 @@ impl UpstreamSession<'_> {
     /// another one afterwards, unless `may_renew` is false.
     pub async fn review(
         &mut self,
-        response: ServerResponse,
+        mut response: ServerResponse,
         may_renew: bool,
     ) -> Result<Reviewed, Declined> {
         let exchange = self.owner.exchange;
         if !response.is_from_server(exchange) {
+            Box::pin(send::redirect_if_other_cluster_refuses(
+                exchange,
+                &mut response,
+                Sent::Legacy,
+            ))
+            .await?;
             self.note_other_route(&response);
             return Ok(Reviewed::Response(response));
         }

@@ -3,8 +3,8 @@
 use std::thread;
 
 use serde_json::{Value, json};
-use support::rollout::{PODS, Rollout, Tally, WEIGHTED};
-use support::{CookieJar, EnvoyConfig, Gateway, LegacyServer, ModernServer, rpc};
+use support::rollout::{self, PODS, Rollout, Tally, WEIGHTED};
+use support::{Call, CookieJar, EnvoyConfig, Gateway, LegacyServer, ModernServer, Upstream, rpc};
 
 use crate::fixtures::*;
 
@@ -93,6 +93,49 @@ fn a_call_whose_tools_only_old_pods_were_asked_for_goes_to_an_old_pod() {
     let calls = gateway.upstream.received("tools/call");
     let versions: Vec<_> = calls.iter().map(|call| call.header("mcp-protocol-version")).collect();
     assert_eq!(versions, [Some(LATEST)]);
+}
+
+#[test]
+fn a_call_is_redirected_if_the_weights_move_while_it_waits_for_the_probe() {
+    for is_modern_client in [false, true] {
+        let (old, new) = (Upstream::start(Call::hold), Upstream::start(Call::hold));
+        let envoy = rollout::start_envoy(EnvoyConfig::new(), [old.port(), new.port()]);
+        let client = with_token(&envoy.client().at(WEIGHTED), "ada");
+        let (call, modern_weight, probed) = match is_modern_client {
+            true => (client.post_modern(echo_region()), 0, &old),
+            false => {
+                (client.with_header("mcp-protocol-version", LATEST).post(echo_region()), 100, &new)
+            }
+        };
+        rollout::set_modern_weight(&envoy, modern_weight);
+        let call = call.start();
+        let probe = probed.next_held();
+
+        rollout::set_modern_weight(&envoy, 100 - modern_weight);
+        old.set_handler(serve_legacy_only);
+        new.set_handler(serve_modern_only);
+        if is_modern_client {
+            serve_legacy_only(probe)
+        } else {
+            serve_modern_only(probe)
+        }
+        let response = call.response().finish();
+        assert_eq!(response.status, 307, "{response:?}");
+    }
+}
+
+fn serve_legacy_only(call: Call) {
+    match call.header("mcp-protocol-version") {
+        Some(rpc::MODERN) => call.error(400, -32000, "Unsupported protocol version"),
+        _ => LegacyServer::new().without_sessions().serve(call),
+    }
+}
+
+fn serve_modern_only(call: Call) {
+    match call.header("mcp-protocol-version") {
+        Some(rpc::MODERN) => ModernServer::new().serve(call),
+        _ => call.error(400, -32022, "Unsupported protocol version"),
+    }
 }
 
 #[test]

@@ -35,46 +35,49 @@ pub struct Tally {
     pub runs: [usize; 2],
 }
 
+/// It begins with 30% of the weight on the modern server.
+pub fn start_envoy(config: EnvoyConfig, [old, new]: [u16; 2]) -> Envoy {
+    let clusters = json!([{"name": "old", "weight": 70}, {"name": "new", "weight": 30}]);
+    let split = json!({"runtime_key_prefix": "rollout", "clusters": clusters});
+    let route = |path, action| json!({"match": {"path": path}, "route": action}).to_string();
+    let config = config
+        .cluster("old", old)
+        .cluster("new", new)
+        .cluster("pods", old)
+        .route(&route(WEIGHTED, json!({"weighted_clusters": split, "timeout": "0s"})))
+        .route(&route(PODS, json!({"cluster": "pods", "timeout": "0s"})))
+        .edit(|bootstrap| {
+            let clusters = bootstrap["static_resources"]["clusters"].as_array_mut().unwrap();
+            let pods = "/load_assignment/endpoints/0/lb_endpoints";
+            let new_pod = clusters[clusters.len() - 2].pointer(pods).unwrap()[0].clone();
+            let cluster = clusters.last_mut().unwrap();
+            cluster["type"] = json!("STATIC");
+            cluster.pointer_mut(pods).unwrap().as_array_mut().unwrap().push(new_pod);
+            let layers = &mut bootstrap["layered_runtime"]["layers"];
+            let mut all = layers.as_array().cloned().unwrap_or_default();
+            all.push(json!({"name": "admin", "admin_layer": {}}));
+            *layers = all.into();
+        });
+    Envoy::start(config)
+}
+
+pub fn set_modern_weight(envoy: &Envoy, percent: usize) {
+    let old = 100 - percent;
+    let path = format!("/runtime_modify?rollout.old={old}&rollout.new={percent}");
+    assert_eq!(envoy.admin_client().at(&path).request("POST").body("").send().status, 200);
+}
+
 impl Rollout {
-    /// It begins with 30% of the weight on the modern server.
     pub fn start(config: EnvoyConfig) -> Self {
         let servers = [Era::LegacyStateless, Era::ModernOnly]
             .map(|era| Server::start(ServerKind::RecordingTs(era)));
-        let [old, new] = servers.each_ref().map(Server::port);
-        let clusters = json!([{"name": "old", "weight": 70}, {"name": "new", "weight": 30}]);
-        let split = json!({"runtime_key_prefix": "rollout", "clusters": clusters});
-        let route = |path, action| json!({"match": {"path": path}, "route": action}).to_string();
-        let config = config
-            .cluster("old", old)
-            .cluster("new", new)
-            .cluster("pods", old)
-            .route(&route(WEIGHTED, json!({"weighted_clusters": split, "timeout": "0s"})))
-            .route(&route(PODS, json!({"cluster": "pods", "timeout": "0s"})))
-            .edit(|bootstrap| {
-                let clusters = bootstrap["static_resources"]["clusters"].as_array_mut().unwrap();
-                let pods = "/load_assignment/endpoints/0/lb_endpoints";
-                let new_pod = clusters[clusters.len() - 2].pointer(pods).unwrap()[0].clone();
-                let cluster = clusters.last_mut().unwrap();
-                cluster["type"] = json!("STATIC");
-                cluster.pointer_mut(pods).unwrap().as_array_mut().unwrap().push(new_pod);
-                let layers = &mut bootstrap["layered_runtime"]["layers"];
-                let mut all = layers.as_array().cloned().unwrap_or_default();
-                all.push(json!({"name": "admin", "admin_layer": {}}));
-                *layers = all.into();
-            });
-        let envoy = Envoy::start(config);
+        let envoy = start_envoy(config, servers.each_ref().map(Server::port));
         Self {
             envoy,
             servers: Mutex::new(servers),
             calls: AtomicI64::new(0),
             failures: Mutex::default(),
         }
-    }
-
-    pub fn set_modern_weight(&self, percent: usize) {
-        let old = 100 - percent;
-        let path = format!("/runtime_modify?rollout.old={old}&rollout.new={percent}");
-        assert_eq!(self.envoy.admin_client().at(&path).request("POST").body("").send().status, 200);
     }
 
     /// A client with no SDK, which connects and makes `calls` calls.
@@ -107,7 +110,7 @@ impl Rollout {
         let legacy = [Release::Ts("1.32.3"), Release::Py("1.30.0")];
         let pinned = legacy.into_iter().chain(Release::MODERN).map(|release| (release, false));
         let releases = pinned.chain(Release::MODERN.map(|release| (release, true)));
-        self.set_modern_weight(weights[0]);
+        set_modern_weight(&self.envoy, weights[0]);
         let is_over = AtomicBool::new(false);
         let clients: Vec<_> = releases
             .map(|(release, is_auto)| {
@@ -123,7 +126,7 @@ impl Rollout {
             }
             let mover = scope.spawn(|| {
                 for &weight in weights {
-                    self.set_modern_weight(weight);
+                    set_modern_weight(&self.envoy, weight);
                     for _ in 0..calls_at_each {
                         let so_far = self.calls.load(Ordering::Relaxed);
                         wait_until("a call", || self.calls.load(Ordering::Relaxed) > so_far);

@@ -81,9 +81,9 @@ test: build build-trap setup ## Run the unit tests, the command's tests, and mos
 	cargo test --locked --package mcp-bridge-cli
 	for mode in $(or $(chosen_modes),single); do BRIDGE_MODE=$$mode $(E2E) -- --skip conformance:: || exit; done
 
-test-slow: build build-trap setup ## Run the rest of single mode's end-to-end tests: the conformance suites, memory and traps
+test-slow: build build-trap setup ## Run the rest of single mode's end-to-end tests: conformance, gateway, resilience and routes
 	BRIDGE_MODE=single $(E2E) -- conformance::
-	BRIDGE_MODE=single $(E2E) --test resilience
+	BRIDGE_MODE=single $(E2E) $(SLOW_SUITES)
 
 test-e2e: build build-trap setup ## Run the end-to-end tests in every mode; narrow them with FILTER and BRIDGE_MODES
 	for mode in $(BRIDGE_MODES); do $(call e2e_in_mode,$$mode,$(FILTER)) || exit; done
@@ -190,9 +190,10 @@ clean: ## Remove what was built; the tools stay
 	rm -rf dist $(TARGET_DIR)
 
 E2E := cargo test --locked --package mcp-bridge-e2e
+SLOW_SUITES := --test gateway --test resilience --test routes
 
-# $(call e2e_in_mode,mode,filter). A suite that has `test = false` runs only when it is named alone.
-e2e_in_mode = BRIDGE_MODE=$(1) $(E2E) -- $(2) && BRIDGE_MODE=$(1) $(E2E) --test resilience -- $(2)
+# $(call e2e_in_mode,mode,filter). A suite that has `test = false` runs only by name, not beside --tests.
+e2e_in_mode = BRIDGE_MODE=$(1) $(E2E) -- $(2) && BRIDGE_MODE=$(1) $(E2E) $(SLOW_SUITES) -- $(2)
 
 shared_vm_e2e = $(call e2e_in_mode,paired-shared-vm,$(SHARED_VM_TESTS))
 

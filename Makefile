@@ -192,7 +192,7 @@ clean: ## Remove what was built; the tools stay
 E2E := cargo test --locked --package mcp-bridge-e2e
 SLOW_SUITES := --test gateway --test resilience --test routes
 
-# $(call e2e_in_mode,mode,filter). A suite that has `test = false` runs only by name, not beside --tests.
+# $(call e2e_in_mode,mode,filter). The slow suites have `test = false`, so they need a second command.
 e2e_in_mode = BRIDGE_MODE=$(1) $(E2E) -- $(2) && BRIDGE_MODE=$(1) $(E2E) $(SLOW_SUITES) -- $(2)
 
 shared_vm_e2e = $(call e2e_in_mode,paired-shared-vm,$(SHARED_VM_TESTS))

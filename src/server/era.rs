@@ -79,7 +79,8 @@ pub fn for_policy(server: &ServerProfile, now: Millis) -> ServerEra {
     }
 }
 
-/// A route that refuses a request each time must not send its client round in circles.
+/// Whether another cluster's refusal may be answered with a redirect. Outside a dispute, a second
+/// refusal in a row is not, because a route that always refuses would cause a redirect loop.
 pub fn may_redirect(server: &ServerProfile, caller: &CallerProfile, now: Millis) -> bool {
     server.disputed_at.is_some() || now >= caller.redirected_at + REDIRECT_FOLLOWED
 }

@@ -395,7 +395,7 @@ impl ServerResponse {
                 .is_some_and(|own| own == exchange.route_cluster())
     }
 
-    /// Whichever cluster the route has chosen.
+    /// Whether a server has made the response on the request's route, in whichever cluster.
     pub fn is_from_upstream_of_route(&self, exchange: &Exchange) -> bool {
         self.is_on_own_route() && exchange.platform().is_response_from_upstream()
     }

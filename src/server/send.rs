@@ -271,7 +271,7 @@ pub async fn review(
 }
 
 /// Envoy chooses the cluster again when a header is edited, and the weights may have moved by then.
-/// Callouts would go to the cluster of before, so only the client can send such a request again.
+/// Callouts would still go to the first cluster, so only the client can send such a request again.
 pub(super) async fn redirect_if_other_cluster_refuses(
     exchange: &Exchange,
     response: &mut ServerResponse,

@@ -43,7 +43,7 @@ fn canary() -> Gateway {
     let tools =
         json!([{"name": "echo", "inputSchema": {"type": "object", "properties": properties}}]);
     let (old, new) = (LegacyServer::new().without_sessions(), ModernServer::new().tools(tools));
-    // No test outlasts a held list.
+    // A call that waits for a held list must fail the test before that callout times out.
     let config = EnvoyConfig::new().bridge(json!({"limits": {"callout_timeout_ms": 120_000}}));
     Gateway::shared(config, move |call| {
         let is_modern = call.header("mcp-protocol-version") == Some(rpc::MODERN);
